@@ -1,0 +1,40 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace diag {
+
+// Owns a file descriptor.
+class Fd {
+ public:
+  explicit Fd(int fd = -1) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd&& other) noexcept {
+    std::swap(fd_, other.fd_);
+    return *this;
+  }
+  ~Fd();
+  int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+ private:
+  int fd_;
+};
+
+// Throws std::system_error with errno if `result` is negative.
+int check_errno(long result, const std::string& what);
+void write_all(int fd, std::string_view bytes);
+
+// A user's text file as UTF-8, whatever byte-order mark it has; "-" is standard input.
+// Throws InputError if it is unreadable or larger than the limit.
+std::string read_text(const std::string& path, size_t limit_bytes);
+
+// Readers see the old contents or the new, never a part. Throws std::system_error.
+void write_atomically(const std::string& path, std::string_view contents);
+
+std::filesystem::path program_path();
+
+}  // namespace diag

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace diag {
+
+std::string_view trim(std::string_view text);
+// The non-empty pieces between any of the separators.
+std::vector<std::string> split(std::string_view text, std::string_view separators = " \t\r\n");
+std::string join(const std::vector<std::string>& pieces, std::string_view separator = ", ");
+// "a, b, c and 12 more".
+std::string join_some(const std::vector<std::string>& pieces, size_t most = 8);
+inline bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+// Empty unless the whole text is one number.
+template <class T>
+std::optional<T> parse_number(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+// "8 MiB", "1.5 KiB", "12 B".
+std::string format_bytes(uint64_t bytes);
+// Safe for one line of a terminal: control characters, escapes included, are spelled out.
+std::string printable(std::string_view text);
+
+}  // namespace diag

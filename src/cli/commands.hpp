@@ -1,0 +1,6 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+
+// Each function adds a subcommand whose callback does the work and sets the exit code.
+namespace diag {}  // namespace diag

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "report/report.hpp"
+
+namespace diag {
+
+struct FactsOptions {
+  std::string sysfs_root = "/";  // holds sys/, and perhaps proc/, dev/ and etc/
+  std::string topology_xml;      // an hwloc export to read in place of this machine
+};
+
+// Returns within a few seconds even if NVML hangs. The caller sets the node's name and labels.
+Node collect_facts(const FactsOptions& options = {});
+
+// Folds a second collection, made after the traffic, into the first: counters and link states.
+void record_after_traffic(Node& node, const Node& after);
+
+// What only shows while a GPU is busy: PCIe speed and width, and throttle reasons.
+Json sample_gpu_under_load(const std::string& pci);
+void record_under_load(Node& node, const std::string& pci, const Json& sample);
+
+// Fabric state, every NVLink, P2P status to each peer, clique and IMEX, for a failure's evidence.
+Json interconnect_state(const std::string& pci);
+
+// Binds the calling thread, and those it starts, to the GPU's NUMA node within the cgroup, whatever
+// mask it inherited. An empty `pci` takes the whole cgroup. Returns the CPUs, such as "0-47".
+std::optional<std::string> bind_near_gpu(const std::string& pci);
+
+// The NCCL-related settings in force, from the environment and nccl.conf, through an allow-list.
+std::map<std::string, std::string> effective_settings(const std::string& root = "/");
+
+}  // namespace diag

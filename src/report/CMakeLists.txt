@@ -1,0 +1,1 @@
+nccl_diag_module(report diag_collective)

@@ -1,0 +1,49 @@
+#include "report/report.hpp"
+
+#include "base/clock.hpp"
+#include "base/process.hpp"
+#include "base/version.hpp"
+
+namespace diag {
+
+DIAG_DEFINE_JSON(DeviceInfo, backend, library_version, library_path, index, pci, uuid, model,
+                 compute_capability, memory_bytes, free_memory_bytes, host_verification)
+DIAG_DEFINE_JSON(TrafficPath, transports, nics, gpudirect)
+DIAG_DEFINE_JSON(Rank, rank, node, nics, local_rank, pid, device, path, cpus, warnings)
+DIAG_DEFINE_JSON(Suspect, node, rank, nic, gpu)
+DIAG_DEFINE_JSON(Finding, id, kind, severity, scope, suspects, direction, groups, summary, evidence,
+                 action)
+DIAG_DEFINE_JSON(Spread, min_us, median_us, max_us, stdev_us)
+DIAG_DEFINE_JSON(Measurement, step, round, collective, bytes, count, type, op, root, in_place,
+                 ranks, rank_time_us, time_us, algbw, busbw, wrong, iterations, spread, latency_us,
+                 expected_busbw, library, source)
+DIAG_DEFINE_JSON(LibraryInfo, version, path)
+DIAG_DEFINE_JSON(Run, command, version, backend, libraries, image, machine_type, level, arguments,
+                 timeout_s, deadline_s, settings, started_at, duration_s, finished)
+DIAG_DEFINE_JSON(Gap, what, reason)
+DIAG_DEFINE_JSON(Share, tested, total)
+DIAG_DEFINE_JSON(Coverage, steps, nodes, nics, paths, window_registration, not_tested)
+DIAG_DEFINE_JSON(Report, run, findings, coverage, nodes, ranks, measurements)
+
+Report start_report(const std::string& command) {
+  return {.run = {.command = command,
+                  .version = kVersion,
+                  .image = get_env("NCCL_DIAG_IMAGE"),
+                  .started_at = utc_timestamp()}};
+}
+
+Verdict verdict_of(const Report& report) {
+  Severity worst = Severity::kInfo;
+  for (const Finding& finding : report.findings) worst = std::max(worst, finding.severity);
+  if (worst == Severity::kFail) return Verdict::kFail;
+  if (!report.run.finished) return Verdict::kIncomplete;
+  return worst == Severity::kWarn ? Verdict::kWarn : Verdict::kPass;
+}
+
+int exit_code_of(const Report& report) {
+  const Verdict verdict = verdict_of(report);
+  if (verdict == Verdict::kFail) return kExitFail;
+  return verdict == Verdict::kIncomplete ? kExitIncomplete : kExitPass;
+}
+
+}  // namespace diag

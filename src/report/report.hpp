@@ -1,0 +1,83 @@
+#pragma once
+
+#include "report/finding.hpp"
+#include "report/measurement.hpp"
+#include "report/node.hpp"
+#include "report/rank.hpp"
+
+namespace diag {
+
+inline constexpr int kSchemaVersion = 1;
+
+enum class Verdict { kPass, kWarn, kFail, kIncomplete };
+DIAG_NAME_ENUM(Verdict, "pass", "warn", "fail", "incomplete")
+
+enum class Level { kQuick, kStandard, kFull };
+DIAG_NAME_ENUM(Level, "quick", "standard", "full")
+
+struct LibraryInfo {
+  std::string version;
+  std::optional<std::string> path;
+};
+
+struct Run {
+  std::string command;  // run, bench, facts, import or compare
+  std::string version;  // of nccl-diag
+  std::optional<BackendKind> backend;
+  std::vector<LibraryInfo> libraries;
+  std::optional<std::string> image;
+  std::optional<std::string> machine_type;
+  std::optional<Level> level;
+  std::vector<std::string> arguments;
+  std::optional<double> timeout_s;
+  std::optional<double> deadline_s;
+  std::map<std::string, std::string> settings;  // rank 0's NCCL settings, from an allow-list
+  std::string started_at;
+  double duration_s = 0;
+  bool finished = false;  // every planned step ran, on the nodes still whole
+};
+
+// Something that was not tested.
+struct Gap {
+  std::string what;
+  std::string reason;
+  bool operator==(const Gap&) const = default;
+};
+
+struct Share {
+  uint64_t tested = 0;
+  uint64_t total = 0;
+};
+
+struct Coverage {
+  std::vector<std::string> steps;  // those that ran to their end
+  std::optional<Share> nodes;
+  std::optional<Share> nics;
+  std::optional<Share> paths;  // pairs of nodes, on each rail
+  std::optional<std::string> window_registration;
+  std::vector<Gap> not_tested;
+};
+
+struct Report {
+  Run run;
+  std::vector<Finding> findings;
+  Coverage coverage;
+  std::vector<Node> nodes;
+  std::vector<Rank> ranks;  // ranks[i].rank == i
+  std::vector<Measurement> measurements;
+};
+
+// An empty, unfinished report with this program's version and the time.
+Report start_report(const std::string& command);
+// The verdict is derived, so it cannot disagree with the findings.
+Verdict verdict_of(const Report& report);
+int exit_code_of(const Report& report);
+
+DIAG_DECLARE_JSON(LibraryInfo);
+DIAG_DECLARE_JSON(Run);
+DIAG_DECLARE_JSON(Gap);
+DIAG_DECLARE_JSON(Share);
+DIAG_DECLARE_JSON(Coverage);
+DIAG_DECLARE_JSON(Report);
+
+}  // namespace diag

@@ -1,0 +1,51 @@
+#include <unistd.h>
+
+#include "base/file.hpp"
+#include "report/io.hpp"
+
+namespace diag {
+namespace {
+
+// Item by item, so that a large report is never in memory as one JSON tree.
+template <class T>
+void append_list(std::string& text, const char* key, const std::vector<T>& items,
+                 std::string_view newline) {
+  text += fmt::format(",{}\"{}\":[", newline, key);
+  for (const T& item : items) {
+    if (&item != items.data()) text += ',';
+    text += newline;
+    text += dump(Json(item));
+  }
+  text += ']';
+}
+
+}  // namespace
+
+std::string to_json_text(const Report& report, JsonLayout layout) {
+  const std::string_view newline = layout == JsonLayout::kOneLine ? "" : "\n";
+  std::string text =
+      fmt::format(R"({{"schema_version":{},"verdict":"{}",{}"run":{})", kSchemaVersion,
+                  name_of(verdict_of(report)), newline, dump(Json(report.run)));
+  append_list(text, "findings", report.findings, newline);
+  text += fmt::format(",{}\"coverage\":{}", newline, dump(Json(report.coverage)));
+  append_list(text, "nodes", report.nodes, newline);
+  append_list(text, "ranks", report.ranks, newline);
+  append_list(text, "measurements", report.measurements, newline);
+  text += "}\n";
+  return text;
+}
+
+void write_report(const Report& report, const std::string& path) {
+  try {
+    if (path == "-") {
+      write_all(STDOUT_FILENO, to_json_text(report, JsonLayout::kOneLine));
+    } else {
+      write_atomically(path, to_json_text(report));
+    }
+  } catch (const std::system_error& error) {
+    throw InputError(
+        fmt::format("cannot write the report to {}: {}", path, error.code().message()));
+  }
+}
+
+}  // namespace diag
