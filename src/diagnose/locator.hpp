@@ -76,6 +76,8 @@ class Locator {
   void drop_node(const std::string& name);
   // Plans the rounds once more, keeping what is known, to catch intermittent faults.
   void repeat();
+  // A later collective failed or returned wrong data: plans link rounds to find what broke since.
+  void recheck();
 
   // Valid after any round: what is not yet confirmed is at most a warning.
   std::vector<Finding> findings() const;
