@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+
+#include "base/process.hpp"
+#include "report/report.hpp"
+
+namespace diag {
+
+struct Host {
+  std::string name;          // as mpirun knows it
+  std::string node;          // as findings name it, if that is known and differs
+  std::optional<int> slots;  // ranks to start there; by default one for each GPU
+};
+
+// Where to run, and how mpirun gets there.
+struct Placement {
+  std::vector<Host> hosts;  // rank 0 runs on the first that comes up
+  Environment mpirun_environment;
+  bool forward_environment = true;
+  // What is known beforehand, such as a pod that never started. It goes into the report.
+  std::vector<Finding> findings;
+  std::vector<Gap> not_tested;
+};
+
+// What `launch` was asked to do, whatever the hosts.
+struct LaunchJob {
+  std::vector<std::string> arguments;  // "run" or "bench", then its options
+  std::string report_path;
+  std::optional<int> ranks_per_node;
+  std::vector<std::string> nics;
+  BackendKind backend = BackendKind::kAuto;
+  std::optional<double> timeout_s;
+  std::optional<double> deadline_s;
+};
+
+// Starts mpirun, perhaps several times, and supervises it. Always returns, leaving no descendant of
+// this process alive. It saves the report to `job.report_path` as it grows, unless that is "-"; the
+// caller presents the final one.
+Report launch(const LaunchJob& job, const Placement& placement);
+
+}  // namespace diag
