@@ -1,9 +1,56 @@
 #include "report/node.hpp"
 
-namespace diag {
+// A report holds thousands of nodes, so their empty lists and maps are left out. An optional list
+// that is present and empty stays: it means "read, and there are none".
+#define DIAG_PUT_UNLESS_EMPTY(field) \
+  if (!is_empty_collection(value.field, #field)) DIAG_PUT_FIELD(field)
 
-DIAG_DEFINE_JSON(Gpu, pci, model, numa_node, nearest_nics, clique, unknown)
-DIAG_DEFINE_JSON(RdmaDevice, name, pci, numa_node, firmware, rate_gbit, unknown)
-DIAG_DEFINE_JSON(Node, name, labels, gpus, rdma, driver, settings, unknown)
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define DIAG_DEFINE_COMPACT_JSON(Type, ...)                                       \
+  void to_json(Json& json, const Type& value) {                                   \
+    json = Json::object();                                                        \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(DIAG_PUT_UNLESS_EMPTY, __VA_ARGS__)) \
+  }                                                                               \
+  void from_json(const Json& json, Type& value) {                                 \
+    json.get_ref<const Json::object_t&>(); /* throws unless it is */              \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(DIAG_GET_FIELD, __VA_ARGS__))        \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace diag {
+namespace {
+
+template <class T>
+bool is_empty_collection(const T& value, std::string_view key) {
+  if constexpr (requires { value.empty(); } && !std::is_same_v<T, std::string>) {
+    return value.empty() && key != "gpus" && key != "rdma" && key != "nearest_nics";
+  } else {
+    return false;
+  }
+}
+
+}  // namespace
+
+DIAG_DEFINE_COMPACT_JSON(PcieLink, width, max_width, generation, max_generation)
+DIAG_DEFINE_COMPACT_JSON(Nvlinks, active, down, unread, to_switch, link_gbyte, lost_during_test)
+DIAG_DEFINE_COMPACT_JSON(Fabric, state, status, health_mask, faults, cluster_uuid, clique_id)
+DIAG_DEFINE_COMPACT_JSON(GpuMemoryHealth, remapped_rows, remap_pending, remap_failed)
+DIAG_DEFINE_COMPACT_JSON(GpuLoad, pcie, throttle)
+DIAG_DEFINE_COMPACT_JSON(Gpu, pci, vendor, model, uuid, serial, vbios, fault, numa_node,
+                         nearest_nics, nic_distance, clique, pcie, under_load, nvlinks, fabric, p2p,
+                         memory, errors, errors_during_test, processes, utilization_percent, iommu,
+                         acs_bridges, unknown)
+DIAG_DEFINE_COMPACT_JSON(Gid, index, address, type)
+DIAG_DEFINE_COMPACT_JSON(RdmaPort, number, state, physical_state, state_after_test, link_layer,
+                         rate_gbit, netdev, mtu, gids, errors, errors_during_test, sent_bytes,
+                         sent_bytes_during_test)
+DIAG_DEFINE_COMPACT_JSON(RdmaDevice, name, pci, numa_node, model, firmware, rate_gbit, accessible,
+                         pcie, acs_bridges, ports, unknown)
+DIAG_DEFINE_COMPACT_JSON(NetDevice, name, up, mtu, rate_gbit, addresses, errors, errors_during_test)
+DIAG_DEFINE_COMPACT_JSON(CpuQuota, cpus, periods, throttled_periods, throttled_share_during_test)
+DIAG_DEFINE_COMPACT_JSON(Host, cpu_model, cpus, numa_nodes, cpu_quota, kernel, virtual_machine,
+                         iommu_options, pci_gpus, nvswitches, peer_memory, dma_buf, imex_channels,
+                         memlock_unlimited, memlock_bytes, shm_bytes, shm_free_bytes)
+DIAG_DEFINE_COMPACT_JSON(Node, name, labels, driver, host, gpus, rdma, netdevs, settings, unknown)
 
 }  // namespace diag
