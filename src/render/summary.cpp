@@ -1,0 +1,164 @@
+#include "render/summary.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "base/stats.hpp"
+#include "base/text.hpp"
+
+namespace diag {
+namespace {
+
+std::string describe_suspect(const Suspect& suspect) {
+  std::vector<std::string> parts;
+  if (suspect.rank) parts.push_back(fmt::format("rank {}", *suspect.rank));
+  if (suspect.gpu) parts.push_back("GPU " + *suspect.gpu);
+  if (suspect.nic) parts.push_back("NIC " + *suspect.nic);
+  return parts.empty() ? suspect.node : fmt::format("{} ({})", suspect.node, join(parts));
+}
+
+std::string describe_value(const Json& value, size_t most) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_number_float()) return format_figure(value.get<double>());
+  if (!value.is_structured()) return dump(value);
+  std::vector<std::string> items;
+  for (const auto& item : value.items()) {
+    const std::string text = describe_value(item.value(), most);
+    if (value.is_object()) {
+      items.push_back(item.key() + " " + text);
+    } else {
+      items.push_back(item.value().is_array() ? "[" + text + "]" : text);
+    }
+  }
+  if (items.empty()) return "none";
+  return value.is_object() ? "{" + join_some(items, 2 * most) + "}" : join_some(items, most);
+}
+
+size_t count_findings(const Report& report, Severity severity) {
+  return std::ranges::count(report.findings, severity, &Finding::severity);
+}
+
+}  // namespace
+
+std::string format_figure(double value) {
+  return std::abs(value) >= 1000 && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value)
+                                                           : fmt::format("{:.4g}", value);
+}
+
+std::vector<Headline> headlines_of(const Report& report) {
+  using Key = std::tuple<bool, std::string, std::string, Shape, std::optional<int>>;
+  std::map<Key, std::vector<const Measurement*>> groups;
+  for (const Measurement& m : report.measurements) {
+    if (!in_sweep(m) && !is_probe(m)) continue;
+    groups[{is_probe(m), m.step, operation_of(m), shape_of(report, m), m.library}].push_back(&m);
+  }
+  std::vector<Headline> headlines;
+  for (const auto& [key, members] : groups) {
+    const auto& [probes, step, operation, shape, library] = key;
+    std::map<std::vector<int>, uint64_t> largest;
+    for (const Measurement* m : members) {
+      if (!probes) largest[m->ranks] = std::max(largest[m->ranks], m->bytes);
+    }
+    std::vector<double> readings;
+    std::vector<double> expected;
+    for (const Measurement* m : members) {
+      if (!probes && m->bytes != largest[m->ranks]) continue;
+      readings.push_back(m->busbw);
+      if (m->expected_busbw.value_or(0) > 0) expected.push_back(*m->expected_busbw);
+    }
+    headlines.push_back({step, operation, shape, library, readings.size(), median(readings),
+                         std::ranges::min(readings)});
+    if (!expected.empty()) headlines.back().expected_busbw = median(expected);
+  }
+  return headlines;
+}
+
+std::string label_of(const Headline& headline) {
+  std::string label = headline.operation + ", " + describe(headline.shape);
+  if (headline.step != "import" && headline.step != "bench") label = headline.step + " " + label;
+  if (headline.library) label += fmt::format(", library {}", *headline.library + 1LL);
+  return label;
+}
+
+std::string verdict_sentence(const Report& report) {
+  const size_t faults = count_findings(report, Severity::kFail);
+  const size_t warnings = count_findings(report, Severity::kWarn);
+  std::string text = faults > 0 ? count_of(faults, "fault") + " found" : "no fault found";
+  if (warnings > 0) text += ", " + count_of(warnings, "warning");
+  if (!report.run.finished) text += faults > 0 ? ", and" : ", but";
+  return report.run.finished ? text : text + " the run did not finish";
+}
+
+std::string run_sentence(const Report& report) {
+  const Run& run = report.run;
+  std::vector<std::string> parts;
+  if (!report.nodes.empty()) parts.push_back(count_of(report.nodes.size(), "node"));
+  if (!report.ranks.empty()) parts.push_back(count_of(report.ranks.size(), "rank"));
+  std::vector<std::string> versions;
+  versions.reserve(run.libraries.size());
+  for (const LibraryInfo& library : run.libraries) versions.push_back(library.version);
+  if (run.backend || !versions.empty()) {
+    const std::string backend = run.backend ? name_of(*run.backend) : "library";
+    parts.push_back(backend + " " + (versions.empty() ? "backend" : join(versions, " and ")));
+  }
+  if (run.machine_type) parts.push_back(*run.machine_type);
+  if (run.level) parts.push_back("level " + name_of(*run.level));
+  parts.push_back(run.command == "import" ? "imported logs"
+                                          : fmt::format("{:.0f} s", run.duration_s));
+  return join(parts);
+}
+
+std::string coverage_sentence(const Coverage& coverage) {
+  std::vector<std::string> parts;
+  const auto add = [&](const std::optional<Share>& share, const char* noun) {
+    if (!share || share->total == 0) return;
+    parts.push_back(fmt::format("{} of {}", share->tested, count_of(share->total, noun)));
+  };
+  add(coverage.nodes, "node");
+  add(coverage.nics, "NIC");
+  add(coverage.paths, "path");
+  return join(parts);
+}
+
+std::vector<const Finding*> findings_by_severity(const Report& report) {
+  std::vector<const Finding*> sorted;
+  for (const Severity severity : {Severity::kFail, Severity::kWarn, Severity::kInfo}) {
+    for (const Finding& finding : report.findings) {
+      if (finding.severity == severity) sorted.push_back(&finding);
+    }
+  }
+  return sorted;
+}
+
+std::string place_of(const Finding& finding, size_t most) {
+  std::vector<std::string> names;
+  if (finding.groups) {
+    for (const auto& group : *finding.groups) names.push_back("[" + join_some(group, most) + "]");
+    return "between " + join(names, " and ");
+  }
+  for (const Suspect& suspect : finding.suspects) names.push_back(describe_suspect(suspect));
+  std::string text = finding.scope == Scope::kPath && names.size() == 2
+                         ? "between " + join(names, " and ")
+                         : join_some(names, most);
+  if (finding.direction && !text.empty()) text += ", direction " + name_of(*finding.direction);
+  return text;
+}
+
+std::vector<std::string> evidence_of(const Finding& finding, size_t most) {
+  std::vector<std::string> lines;
+  for (const auto& item : finding.evidence.items()) {
+    lines.push_back(item.key() + ": " + describe_value(item.value(), most));
+  }
+  return lines;
+}
+
+std::vector<std::string> nodes_to_drain(const Report& report) {
+  std::set<std::string> nodes;
+  for (const Finding& finding : report.findings) {
+    if (finding.severity != Severity::kFail || !blames_node(finding)) continue;
+    for (const Suspect& suspect : finding.suspects) nodes.insert(suspect.node);
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
+}  // namespace diag

@@ -1,0 +1,43 @@
+#include "report/shape.hpp"
+
+#include <set>
+
+namespace diag {
+
+Shape shape_of(const Report& report, const Measurement& measurement) {
+  std::set<std::string_view> nodes;
+  for (const size_t rank : measurement.ranks) {
+    if (rank < report.ranks.size()) nodes.insert(report.ranks[rank].node);
+  }
+  return {measurement.ranks.size(), nodes.size()};
+}
+
+std::string count_of(size_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string describe(const Shape& shape) {
+  if (shape.ranks == 0) return "unlisted ranks";
+  return count_of(shape.ranks, "rank") + " on " + count_of(shape.nodes, "node");
+}
+
+bool in_sweep(const Measurement& measurement) {
+  const std::string& step = measurement.step;
+  return step == "world" || step == "bench" || step == "import" || step == "libraries";
+}
+
+bool is_probe(const Measurement& measurement) {
+  const std::string& step = measurement.step;
+  return step == "rail" || step == "pair" || step == "node" || step == "domain";
+}
+
+bool is_one_way(const Measurement& measurement) {
+  return (is_probe(measurement) || measurement.step == "follow_up") &&
+         measurement.collective == "broadcast" && measurement.ranks.size() == 2;
+}
+
+std::string operation_of(const Measurement& measurement) {
+  return is_one_way(measurement) ? "one-way" : measurement.collective;
+}
+
+}  // namespace diag

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <compare>
+
+#include "report/report.hpp"
+
+namespace diag {
+
+// What a measurement ran on. Both are 0 where an imported log lists no ranks.
+struct Shape {
+  size_t ranks = 0;
+  size_t nodes = 0;
+  auto operator<=>(const Shape&) const = default;
+};
+
+Shape shape_of(const Report& report, const Measurement& measurement);
+// "16 ranks on 2 nodes".
+std::string describe(const Shape& shape);
+// "1 node", "2 nodes".
+std::string count_of(size_t count, std::string_view noun);
+
+// One of a series of sizes on the same ranks, as opposed to a probe, whose size fits a time budget.
+bool in_sweep(const Measurement& measurement);
+bool is_probe(const Measurement& measurement);
+bool is_one_way(const Measurement& measurement);
+// The collective, or "one-way" for a link's probe.
+std::string operation_of(const Measurement& measurement);
+
+}  // namespace diag
