@@ -1,0 +1,1 @@
+nccl_diag_test(collective unit diag_collective)
