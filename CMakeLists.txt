@@ -19,6 +19,7 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Modules.cmake)
+include(cmake/Cuda.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
