@@ -1,0 +1,54 @@
+#pragma once
+
+#include "report/report.hpp"
+
+// What got slower between two runs, and what changed with it. Pure functions.
+namespace diag {
+
+inline constexpr double kDefaultTolerance = 0.05;
+
+// A difference beyond both the tolerance and the noise.
+struct Change {
+  std::string series;             // "all_reduce float sum, 16 ranks on 2 nodes"
+  std::optional<uint64_t> bytes;  // empty for probes, whose size fits a time budget
+  bool in_place = false;
+  double old_busbw = 0;
+  double new_busbw = 0;
+  double change = 0;  // of bandwidth: -0.1 is a tenth less
+  double noise = 0;   // the loss that chance could have explained, as a share
+};
+
+// Something other than speed, such as the driver.
+struct Difference {
+  std::string what;
+  std::string before;
+  std::string after;
+};
+
+struct Comparison {
+  double tolerance = kDefaultTolerance;
+  size_t compared = 0;          // sizes and kinds of probe that both sides measured
+  size_t too_noisy = 0;         // those where a loss of twice the tolerance would not have shown
+  std::vector<Change> changes;  // slower and faster
+  std::vector<Difference> differences;
+  std::vector<Gap> not_compared;  // never empty when `compared` is 0
+  bool cut_short = false;         // the new run ended before measuring all that the old one did
+  std::vector<Finding> findings;  // of kind `regression`
+};
+
+// `tolerance` is a share of the old bandwidth.
+Comparison compare(const Report& old, const Report& now, double tolerance);
+
+// Library 1 against library 0 of one report, repeat by repeat.
+Comparison library_comparison(const Report& report, double tolerance);
+// Its regressions, or else one finding: a note that there are none, or a warning that nothing
+// could be compared.
+std::vector<Finding> compare_libraries(const Report& report, double tolerance);
+
+// Ends in a newline.
+std::string render_comparison(const Comparison& comparison, bool colour);
+
+// 1 for a regression, 2 if nothing was comparable, 3 if cut short, and otherwise 0.
+int exit_code_of(const Comparison& comparison);
+
+}  // namespace diag

@@ -1,0 +1,194 @@
+#include "compare/judge.hpp"
+
+#include <cmath>
+#include <span>
+
+#include "base/stats.hpp"
+
+// All figures are logarithms of time per byte, so that a difference is a ratio.
+namespace diag {
+namespace {
+
+constexpr double kFalseAlarmRisk = 0.01;  // for a whole comparison
+constexpr size_t kFewestRepeats = 3;
+constexpr double kMedianError = 1.2533;  // of a median, over that of a mean
+
+// Standard deviations between runs that no run shows within itself.
+constexpr double kGpuJitterUs = 0.5;
+constexpr double kCpuJitterUs = 1000;
+constexpr double kLoopbackShare = 0.15;
+
+struct Estimate {
+  CellKey key;
+  std::array<double, 2> busbw{};
+  double time_us = 0;
+  double slowdown = 0;
+  double error = 0;  // the standard error of `slowdown`
+  size_t repeats = 0;
+  // Interference only ever adds time, so a real change also moves the fastest repeat.
+  double slowdown_of_fastest = 0;
+  double noise = 0;
+  int sign = 0;  // +1 slower, -1 faster, 0 within tolerance or noise
+};
+
+double cost_of(const Measurement& m) {
+  return std::log(m.time_us) - std::log(static_cast<double>(m.bytes));
+}
+
+template <class Value>
+std::vector<double> values_of(const Samples& samples, Value value) {
+  std::vector<double> values;
+  for (const Measurement* m : samples) values.push_back(std::invoke(value, *m));
+  return values;
+}
+
+// From the quartiles, which ignore an outlier but still see a fabric with two tiers.
+double error_of_median(const std::vector<double>& values) {
+  const double deviation = (quantile(values, 0.75) - quantile(values, 0.25)) / 1.349;
+  return kMedianError * deviation / std::sqrt(static_cast<double>(values.size()));
+}
+
+double error_within(const Measurement& m) {
+  if (!m.spread) return 0;
+  return m.spread->stdev_us / m.time_us / std::sqrt(std::max(1, m.iterations.value_or(1)));
+}
+
+double error_of_side(const Samples& samples) {
+  const double between = error_of_median(values_of(samples, cost_of));
+  const double within = median(values_of(samples, error_within));
+  return std::max(between, within / std::sqrt(static_cast<double>(samples.size())));
+}
+
+std::vector<double> slowdown_by_round(const std::array<Samples, 2>& sides) {
+  std::map<std::optional<int>, std::array<std::vector<double>, 2>> rounds;
+  for (const size_t side : {0, 1}) {
+    for (const Measurement* m : sides[side]) rounds[m->round][side].push_back(cost_of(*m));
+  }
+  std::vector<double> slowdowns;
+  for (const auto& [round, costs] : rounds) {
+    if (costs[0].empty() || costs[1].empty()) continue;
+    slowdowns.push_back(median(costs[1]) - median(costs[0]));
+  }
+  return slowdowns;
+}
+
+bool on_same_ranks(const Samples& samples) {
+  return std::ranges::all_of(samples,
+                             [&](const Measurement* m) { return m->ranks == samples[0]->ranks; });
+}
+
+Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, bool alternated) {
+  const std::vector<double> before = values_of(sides[0], cost_of);
+  const std::vector<double> after = values_of(sides[1], cost_of);
+  Estimate estimate{.key = key,
+                    .busbw = {median(values_of(sides[0], &Measurement::busbw)),
+                              median(values_of(sides[1], &Measurement::busbw))},
+                    .time_us = std::min(median(values_of(sides[0], &Measurement::time_us)),
+                                        median(values_of(sides[1], &Measurement::time_us))),
+                    .slowdown = median(after) - median(before),
+                    .error = std::hypot(error_of_side(sides[0]), error_of_side(sides[1])),
+                    .repeats = std::min(before.size(), after.size())};
+  if (const auto paired = slowdown_by_round(sides); alternated && paired.size() >= kFewestRepeats) {
+    estimate.slowdown = median(paired);
+    estimate.error = error_of_median(paired);
+  }
+  estimate.slowdown_of_fastest = on_same_ranks(sides[0]) && on_same_ranks(sides[1])
+                                     ? std::ranges::min(after) - std::ranges::min(before)
+                                     : estimate.slowdown;
+  return estimate;
+}
+
+// The cell and those of about two sizes on each side.
+std::span<const Estimate> around(const std::vector<Estimate>& cells, size_t i) {
+  constexpr size_t kReach = 4;
+  const size_t first = i - std::min(i, kReach);
+  return std::span(cells).subspan(first, std::min(cells.size(), i + kReach + 1) - first);
+}
+
+// A few repeats can agree by luck, and one reading shows no noise at all. Nearby sizes tell more.
+double error_nearby(const std::vector<Estimate>& cells, size_t i) {
+  const auto nearby = around(cells, i);
+  std::vector<double> errors;
+  std::vector<double> steps;
+  for (size_t j = 0; j < nearby.size(); ++j) {
+    errors.push_back(nearby[j].error);
+    if (j == 0 || &nearby[j] == &cells[i] || &nearby[j - 1] == &cells[i]) continue;
+    steps.push_back(std::abs(nearby[j].slowdown - nearby[j - 1].slowdown));
+  }
+  // The lower quartile, so that a real step between two sizes is not taken for noise.
+  constexpr double kQuartileOfStep = 0.4506;  // in standard errors of one slowdown
+  const bool by_steps = cells[i].repeats < kFewestRepeats && steps.size() >= kFewestRepeats;
+  return std::max(median(errors), by_steps ? quantile(steps, 0.25) / kQuartileOfStep : 0.0);
+}
+
+// How many standard errors chance exceeds, in any of the cells, with the accepted risk.
+double critical_value(size_t cells, std::optional<double> freedom) {
+  double z = 0;
+  while (std::erfc(z / std::sqrt(2)) / 2 * static_cast<double>(cells) > kFalseAlarmRisk) z += 0.01;
+  if (!freedom) return z;
+  // Student's t, by its series in 1 / degrees of freedom.
+  return z * (1 + (z * z + 1) / (4 * *freedom) +
+              (5 * std::pow(z, 4) + 16 * z * z + 3) / (96 * *freedom * *freedom));
+}
+
+double noise_of(const std::vector<Estimate>& cells, size_t i, const Shape& shape,
+                const JudgeOptions& options) {
+  const Estimate& cell = cells[i];
+  std::optional<double> freedom;
+  if (cell.repeats >= kFewestRepeats) freedom = 2.0 * static_cast<double>(cell.repeats - 1);
+  const double seen =
+      critical_value(options.cells, freedom) * std::max(cell.error, error_nearby(cells, i));
+  if (options.alternated && freedom) return seen;
+  const double z = critical_value(options.cells, std::nullopt);
+  const double jitter_us =
+      options.cpu_backend ? kCpuJitterUs * std::max<size_t>(shape.ranks, 2) / 2 : kGpuJitterUs;
+  const double loopback = options.cpu_backend && shape.nodes == 1 ? kLoopbackShare : 0;
+  return std::hypot(seen, std::log1p(z * jitter_us / cell.time_us), z * loopback);
+}
+
+// Real logs have lone outliers of a factor of two. Where a size was read both in and out of
+// place, the other reading or the next size must lean the same way.
+bool is_seen_twice(const std::vector<Estimate>& cells, size_t i, double threshold) {
+  const Estimate& cell = cells[i];
+  if (cell.repeats >= kFewestRepeats) return true;
+  bool has_twin = false;
+  for (size_t j = i - std::min<size_t>(i, 2); j < std::min(cells.size(), i + 3); ++j) {
+    const Estimate& other = cells[j];
+    const bool twin = j != i && other.key.bytes == cell.key.bytes;
+    has_twin |= twin;
+    if (twin && other.slowdown * cell.sign > std::max(threshold, other.noise / 2)) return true;
+    if (j != i && other.key.in_place == cell.key.in_place && other.sign == cell.sign) return true;
+  }
+  return !has_twin;
+}
+
+}  // namespace
+
+void judge_series(const Series& series, const JudgeOptions& options, Comparison& comparison) {
+  const double threshold = -std::log1p(-options.tolerance);
+  std::vector<Estimate> cells;
+  cells.reserve(series.cells.size());
+  for (const auto& [key, sides] : series.cells) {
+    cells.push_back(estimate_cell(key, sides, options.alternated));
+  }
+  for (size_t i = 0; i < cells.size(); ++i) {
+    Estimate& cell = cells[i];
+    cell.noise = noise_of(cells, i, series.shape, options);
+    const int sign = cell.slowdown > 0 ? 1 : -1;
+    const double bar = std::max(threshold, cell.noise);
+    if (cell.slowdown * sign > bar && cell.slowdown_of_fastest * sign > bar / 2) cell.sign = sign;
+  }
+  for (size_t i = 0; i < cells.size(); ++i) {
+    const Estimate& cell = cells[i];
+    const double noise = -std::expm1(-cell.noise);
+    ++comparison.compared;
+    if (cell.sign != 0 && is_seen_twice(cells, i, threshold)) {
+      comparison.changes.push_back({series.label, cell.key.bytes, cell.key.in_place, cell.busbw[0],
+                                    cell.busbw[1], std::expm1(-cell.slowdown), noise});
+    } else if (noise > 2 * options.tolerance) {
+      ++comparison.too_noisy;
+    }
+  }
+}
+
+}  // namespace diag

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "compare/compare.hpp"
+#include "compare/series.hpp"
+
+// Tells a change from noise. docs/compare.md gives the method.
+namespace diag {
+
+struct JudgeOptions {
+  double tolerance = kDefaultTolerance;
+  size_t cells = 1;          // judged in the whole comparison, which all share one risk of error
+  bool alternated = false;   // the sides took turns in one job, so samples of one round are a pair
+  bool cpu_backend = false;  // the scheduler is part of every time
+};
+
+// Adds to `compared`, `too_noisy` and `changes`.
+void judge_series(const Series& series, const JudgeOptions& options, Comparison& comparison);
+
+}  // namespace diag
