@@ -10,6 +10,7 @@ struct FactsOptions {
 };
 
 // Returns within a few seconds even if NVML hangs. The caller sets the node's name and labels.
+// Throws InputError if an option names something that cannot be read.
 Node collect_facts(const FactsOptions& options = {});
 
 // Folds a second collection, made after the traffic, into the first: counters and link states.
@@ -20,7 +21,7 @@ Json sample_gpu_under_load(const std::string& pci);
 void record_under_load(Node& node, const std::string& pci, const Json& sample);
 
 // Fabric state, every NVLink, P2P status to each peer, clique and IMEX, for a failure's evidence.
-Json interconnect_state(const std::string& pci);
+Json interconnect_state(const std::string& pci, const std::string& root = "/");
 
 // Binds the calling thread, and those it starts, to the GPU's NUMA node within the cgroup, whatever
 // mask it inherited. An empty `pci` takes the whole cgroup. Returns the CPUs, such as "0-47".

@@ -1,0 +1,115 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "facts/facts.hpp"
+
+namespace diag {
+namespace {
+
+// A counter that is absent was zero, unless `unread` says that it could not be read.
+std::optional<Counters> rise_of(const std::optional<Counters>& before,
+                                const std::optional<Counters>& after,
+                                const std::function<bool(const std::string&)>& unread) {
+  if (!before || !after) return std::nullopt;
+  Counters rise;
+  for (const auto& [name, value] : *after) {
+    const auto old = before->find(name);
+    const uint64_t start = old == before->end() ? 0 : old->second;
+    if (value > start && !unread(name)) rise[name] = value - start;
+  }
+  return rise;
+}
+
+template <class T, class Key>
+void for_each_pair(std::vector<T>& before, const std::vector<T>& after, Key T::*key,
+                   const std::type_identity_t<std::function<void(T&, const T&)>>& fold) {
+  for (T& item : before) {
+    const auto later = std::ranges::find(after, item.*key, key);
+    if (later != after.end()) fold(item, *later);
+  }
+}
+
+void fold_gpu(Gpu& gpu, const Gpu& later) {
+  gpu.errors_during_test = rise_of(gpu.errors, later.errors, [&](const std::string& name) {
+    return gpu.unknown.contains(name.substr(0, name.find('_')) + "_errors");
+  });
+  if (later.fault) gpu.fault = later.fault;
+  if (later.memory) gpu.memory = later.memory;
+  if (later.fabric) gpu.fabric = later.fabric;
+  if (!gpu.nvlinks || !later.nvlinks) return;
+  gpu.nvlinks->lost_during_test.clear();
+  for (const int link : later.nvlinks->down) {
+    if (std::ranges::count(gpu.nvlinks->down, link) +
+            std::ranges::count(gpu.nvlinks->unread, link) ==
+        0) {
+      gpu.nvlinks->lost_during_test.push_back(link);
+    }
+  }
+}
+
+void fold_rdma_device(RdmaDevice& device, const RdmaDevice& later_device) {
+  for_each_pair(
+      device.ports, later_device.ports, &RdmaPort::number,
+      [&](RdmaPort& port, const RdmaPort& later) {
+        const auto reason = device.unknown.find(fmt::format("port {} errors", port.number));
+        port.errors_during_test = rise_of(port.errors, later.errors, [&](const std::string& name) {
+          return reason != device.unknown.end() && contains(reason->second, name);
+        });
+        port.state_after_test = later.state != port.state ? later.state : std::nullopt;
+        if (port.sent_bytes && later.sent_bytes >= port.sent_bytes) {
+          port.sent_bytes_during_test = *later.sent_bytes - *port.sent_bytes;
+        }
+      });
+}
+
+void fold_cpu_quota(CpuQuota& quota, const CpuQuota& later) {
+  if (quota.periods && quota.throttled_periods && later.periods > quota.periods &&
+      later.throttled_periods >= quota.throttled_periods) {
+    quota.throttled_share_during_test =
+        static_cast<double>(*later.throttled_periods - *quota.throttled_periods) /
+        static_cast<double>(*later.periods - *quota.periods);
+  }
+}
+
+}  // namespace
+
+void record_after_traffic(Node& node, const Node& after) {
+  for_each_pair(node.gpus, after.gpus, &Gpu::pci, fold_gpu);
+  for_each_pair(node.rdma, after.rdma, &RdmaDevice::name, fold_rdma_device);
+  for_each_pair(node.netdevs, after.netdevs, &NetDevice::name,
+                [](NetDevice& device, const NetDevice& later) {
+                  device.errors_during_test =
+                      rise_of(device.errors, later.errors, [](const auto&) { return false; });
+                });
+  // A GPU that fell off the bus has no address any more, only a reason under its index.
+  for (const auto& [fact, reason] : after.unknown) {
+    if (fact.starts_with("gpu ")) node.unknown.emplace(fact, reason);
+  }
+  if (node.host && node.host->cpu_quota && after.host && after.host->cpu_quota) {
+    fold_cpu_quota(*node.host->cpu_quota, *after.host->cpu_quota);
+  }
+}
+
+// A sample may catch the GPU between two transfers, so the best link seen stands.
+void record_under_load(Node& node, const std::string& pci, const Json& sample) {
+  const auto gpu = std::ranges::find(node.gpus, pci, &Gpu::pci);
+  if (gpu == node.gpus.end() || !sample.is_object()) return;
+  const auto seen = sample.get<GpuLoad>();
+  if (!seen.pcie && !seen.throttle) {
+    if (!gpu->under_load) gpu->unknown["under_load"] = "NVML gave no sample";
+    return;
+  }
+  gpu->unknown.erase("under_load");
+  GpuLoad& load = gpu->under_load ? *gpu->under_load : gpu->under_load.emplace();
+  if (seen.pcie && (!load.pcie || std::pair(seen.pcie->width, seen.pcie->generation) >
+                                      std::pair(load.pcie->width, load.pcie->generation))) {
+    load.pcie = seen.pcie;
+  }
+  if (!seen.throttle) return;
+  auto& reasons = load.throttle ? *load.throttle : load.throttle.emplace();
+  for (const std::string& reason : *seen.throttle) {
+    if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
+  }
+}
+
+}  // namespace diag

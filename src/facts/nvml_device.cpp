@@ -1,0 +1,107 @@
+#include "facts/nvml_api.hpp"
+
+namespace diag {
+namespace {
+
+using NvmlText = std::array<char, 128>;
+
+constexpr std::array<std::pair<uint64_t, const char*>, 6> kThrottleReasons{{
+    {nvmlClocksEventReasonApplicationsClocksSetting, "application_clocks"},
+    {nvmlClocksEventReasonSwPowerCap, "power_cap"},
+    {nvmlClocksThrottleReasonHwSlowdown, "hardware_slowdown"},
+    {nvmlClocksEventReasonSwThermalSlowdown, "software_thermal"},
+    {nvmlClocksThrottleReasonHwThermalSlowdown, "hardware_thermal"},
+    {nvmlClocksThrottleReasonHwPowerBrakeSlowdown, "power_brake"},
+}};
+
+}  // namespace
+
+void read_gpu_model(const NvmlGpu& device, Gpu& gpu) {
+  NvmlText text{};
+  NVML_CHECK(nvmlDeviceGetName, device.handle, text.data(), text.size() - 1);
+  gpu.model = text.data();
+}
+
+void read_gpu_uuid(const NvmlGpu& device, Gpu& gpu) {
+  NvmlText text{};
+  NVML_CHECK(nvmlDeviceGetUUID, device.handle, text.data(), text.size() - 1);
+  gpu.uuid = text.data();
+}
+
+void read_gpu_serial(const NvmlGpu& device, Gpu& gpu) {
+  NvmlText text{};
+  NVML_CHECK(nvmlDeviceGetSerial, device.handle, text.data(), text.size() - 1);
+  gpu.serial = text.data();
+}
+
+void read_gpu_vbios(const NvmlGpu& device, Gpu& gpu) {
+  NvmlText text{};
+  NVML_CHECK(nvmlDeviceGetVbiosVersion, device.handle, text.data(), text.size() - 1);
+  gpu.vbios = text.data();
+}
+
+void read_gpu_processes(const NvmlGpu& device, Gpu& gpu) {
+  // With no room for the list, NVML gives its length.
+  unsigned count = 0;
+  const auto result =
+      NVML_TRY(nvmlDeviceGetComputeRunningProcesses_v3, device.handle, &count, nullptr);
+  if (result != NVML_ERROR_INSUFFICIENT_SIZE) {
+    nvml_check("nvmlDeviceGetComputeRunningProcesses_v3", result);
+  }
+  gpu.processes = count;
+}
+
+void read_gpu_utilization(const NvmlGpu& device, Gpu& gpu) {
+  nvmlUtilization_t utilization{};
+  NVML_CHECK(nvmlDeviceGetUtilizationRates, device.handle, &utilization);
+  gpu.utilization_percent = utilization.gpu;
+}
+
+void read_gpu_ecc(const NvmlGpu& device, Gpu& gpu) {
+  unsigned long long count = 0;
+  NVML_CHECK(nvmlDeviceGetTotalEccErrors, device.handle, NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
+             NVML_VOLATILE_ECC, &count);
+  note_counter(gpu, "ecc_uncorrected", count);
+  NVML_CHECK(nvmlDeviceGetTotalEccErrors, device.handle, NVML_MEMORY_ERROR_TYPE_CORRECTED,
+             NVML_VOLATILE_ECC, &count);
+  note_counter(gpu, "ecc_corrected", count);
+}
+
+void read_gpu_remapped_rows(const NvmlGpu& device, Gpu& gpu) {
+  unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
+  NVML_CHECK(nvmlDeviceGetRemappedRows, device.handle, &corrected, &uncorrected, &pending, &failed);
+  gpu.memory = {uint64_t{corrected} + uncorrected, pending != 0, failed != 0};
+}
+
+void read_gpu_pcie(const NvmlGpu& device, Gpu& gpu) {
+  unsigned value = 0;
+  const auto known = [&](nvmlReturn_t result) {
+    return result == NVML_SUCCESS && value > 0 ? std::optional<int>(value) : std::nullopt;
+  };
+  NVML_CHECK(nvmlDeviceGetCurrPcieLinkWidth, device.handle, &value);
+  gpu.pcie = {known(NVML_SUCCESS),
+              known(NVML_TRY(nvmlDeviceGetMaxPcieLinkWidth, device.handle, &value)),
+              known(NVML_TRY(nvmlDeviceGetCurrPcieLinkGeneration, device.handle, &value)),
+              known(NVML_TRY(nvmlDeviceGetMaxPcieLinkGeneration, device.handle, &value))};
+}
+
+void read_gpu_pcie_replays(const NvmlGpu& device, Gpu& gpu) {
+  unsigned count = 0;
+  NVML_CHECK(nvmlDeviceGetPcieReplayCounter, device.handle, &count);
+  note_counter(gpu, "pcie_replays", count);
+}
+
+void read_gpu_throttle(const NvmlGpu& device, Gpu& gpu) {
+  using Query = decltype(nvmlDeviceGetCurrentClocksEventReasons);
+  const char* name = "nvmlDeviceGetCurrentClocksEventReasons";
+  if (nvml_symbol(name) == nullptr) name = "nvmlDeviceGetCurrentClocksThrottleReasons";  // < r535
+  unsigned long long bits = 0;
+  nvml_check(name, nvml_call<Query>(name, device.handle, &bits));
+  std::vector<std::string> reasons;
+  for (const auto& [bit, reason] : kThrottleReasons) {
+    if ((bits & bit) != 0) reasons.emplace_back(reason);
+  }
+  gpu.under_load = GpuLoad{.throttle = reasons};
+}
+
+}  // namespace diag
