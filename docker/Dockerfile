@@ -1,0 +1,70 @@
+# Build with scripts/build-image, which takes the arguments from a machine type's file.
+# BASE_IMAGE is Debian or Ubuntu, or a vendor's image made from one, for amd64 or arm64.
+ARG BASE_IMAGE=docker.io/library/debian:12-slim
+
+FROM ${BASE_IMAGE} AS base
+# A vendor's image puts an MPI and an NCCL of its own first. Ours must be the ones that load.
+USER 0
+ENV PATH=/usr/sbin:/usr/bin:/sbin:/bin LD_LIBRARY_PATH= LD_PRELOAD= OPAL_PREFIX= \
+    DEBIAN_FRONTEND=noninteractive
+RUN rm -rf /opt/amazon/openmpi* /opt/hpcx/ompi* /usr/local/mpi /opt/nccl && ldconfig
+
+FROM base AS tools
+WORKDIR /source
+COPY scripts/install-deps scripts/install-cuda scripts/
+COPY cmake/nvidia-wheels.txt cmake/
+RUN scripts/install-deps build
+
+# NCCL is loaded at run time, so this stage is the same for every NCCL and CUDA version.
+FROM tools AS build
+COPY CMakeLists.txt VERSION ./
+COPY cmake cmake
+COPY schema schema
+COPY src src
+ARG OPTIMIZE=-O2
+RUN mkdir machine-types \
+    && cmake -B /build -G Ninja -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=ON \
+      -DCMAKE_CXX_FLAGS_RELEASE="$OPTIMIZE" \
+    && cmake --build /build --parallel "$(nproc)" \
+    && DESTDIR=/staged cmake --install /build --strip \
+    && readelf -d /build/nccl-diag | sed -n 's|.*NEEDED.*\[\(.*\)\]|*/\1|p' \
+      | xargs dpkg -S | cut -d: -f1 | sort -u >/packages
+
+FROM tools AS nccl
+ARG CUDA_VERSION=12
+# Empty for an image without NCCL.
+ARG NCCL_VERSION=2.28.9
+COPY docker/unpack-nccl /
+RUN /unpack-nccl "$CUDA_VERSION" "$NCCL_VERSION" /opt/nccl
+
+FROM base AS system
+COPY --from=build /packages /
+COPY docker/prepare-system /
+RUN /prepare-system /packages && rm /prepare-system /packages
+
+# One flat layer, so that what prepare-system removed is gone and not merely hidden.
+FROM scratch
+COPY --from=system / /
+COPY --from=nccl /opt/nccl /opt/nccl
+COPY --from=build /staged /
+COPY machine-types /usr/local/share/nccl-diag/machine-types
+ARG VERSION
+ARG VENDOR_LIBRARY_PATH
+ENV PATH=/usr/local/bin:/usr/bin:/bin:/usr/local/nvidia/bin \
+    LD_LIBRARY_PATH=/opt/nccl/lib:/usr/local/nvidia/lib64${VENDOR_LIBRARY_PATH:+:$VENDOR_LIBRARY_PATH} \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    HOME=/tmp
+RUN chmod -R a+rX /usr/local/share/nccl-diag \
+    && if [ "$(nccl-diag --version)" != "nccl-diag $VERSION" ]; then \
+      echo "The VERSION argument, '$VERSION', is not the program's version" >&2; exit 1; fi
+ARG BASE_IMAGE
+ARG REVISION
+LABEL org.opencontainers.image.title="nccl-diag" \
+      org.opencontainers.image.description="Finds the faulty GPU, NIC, node or path in a GPU cluster." \
+      org.opencontainers.image.version="$VERSION" \
+      org.opencontainers.image.revision="$REVISION" \
+      org.opencontainers.image.base.name="$BASE_IMAGE"
+USER 65532:65532
+WORKDIR /tmp
+ENTRYPOINT ["nccl-diag"]
+CMD ["--help"]

@@ -1,0 +1,114 @@
+# Apply an overlay, not this. The values marked "wired" are filled in by ../wiring.
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: nccl-diag
+  labels:
+    app.kubernetes.io/name: nccl-diag
+spec:
+  completionMode: Indexed
+  completions: 2
+  parallelism: 2 # wired
+  # A pod is never retried, and its failure leaves the others running.
+  backoffLimitPerIndex: 0
+  # Only pod 0 exits with these, once its report is in its log. Failing the Job then also removes
+  # the pods that are still pending or frozen.
+  podFailurePolicy:
+    rules:
+      - action: FailJob
+        onExitCodes:
+          containerName: nccl-diag
+          operator: In
+          values: [1, 2, 3]
+  # A last resort, for a pod 0 that never runs. It deletes pod 0 and its log, so keep it well above
+  # NCCL_DIAG_START_TIMEOUT plus --deadline.
+  activeDeadlineSeconds: 7200
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: nccl-diag
+    spec:
+      restartPolicy: Never
+      subdomain: nccl-diag # wired
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 20
+      affinity:
+        podAntiAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            - topologyKey: kubernetes.io/hostname
+              labelSelector:
+                matchLabels:
+                  app.kubernetes.io/name: nccl-diag
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        fsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: nccl-diag
+          image: nccl-diag
+          terminationMessagePolicy: FallbackToLogsOnError
+          env:
+            # Seconds to wait for every pod, image pulls included.
+            - name: NCCL_DIAG_START_TIMEOUT
+              value: "600"
+            - name: NCCL_DIAG_PODS
+              value: "2" # wired
+            - name: NCCL_DIAG_IMAGE
+              value: nccl-diag # wired
+            - name: NCCL_DIAG_SERVICE
+              value: nccl-diag # wired
+            - name: NCCL_DIAG_JOB
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['batch.kubernetes.io/job-name']
+            - name: NCCL_DIAG_JOB_UID
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.labels['batch.kubernetes.io/controller-uid']
+            - name: NCCL_DIAG_NODE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+            - name: NCCL_DIAG_POD
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: NCCL_DIAG_POD_IP
+              valueFrom:
+                fieldRef:
+                  fieldPath: status.podIP
+            # Control traffic stays on the pod network, off the fabric under test.
+            - name: OMPI_MCA_oob_tcp_if_include
+              value: eth0
+            - name: OMPI_MCA_btl_tcp_if_include
+              value: eth0
+          # No CPU limit: a throttled rank would read as a slow link.
+          resources:
+            requests:
+              cpu: 500m
+              memory: 512Mi
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          volumeMounts:
+            - name: report
+              mountPath: /report
+            - name: shm
+              mountPath: /dev/shm
+            - name: tmp
+              mountPath: /tmp
+      volumes:
+        - name: report
+          emptyDir: {}
+        # NCCL needs more than a container's 64 MiB.
+        - name: shm
+          emptyDir:
+            medium: Memory
+        - name: tmp
+          emptyDir: {}

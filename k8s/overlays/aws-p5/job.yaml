@@ -1,0 +1,25 @@
+apiVersion: batch/v1
+kind: Job
+metadata:
+  name: nccl-diag
+spec:
+  completions: 2 # the number of nodes
+  template:
+    spec:
+      nodeSelector:
+        node.kubernetes.io/instance-type: p5.48xlarge
+      containers:
+        - name: nccl-diag
+          args:
+            - launch
+            - --kubernetes
+            - --
+            - run
+            - --machine-type=aws-p5
+            - --backend=nccl
+            - --report=/report/$(NCCL_DIAG_POD).json
+          resources:
+            limits:
+              nvidia.com/gpu: 8
+              vpc.amazonaws.com/efa: 32
+              hugepages-2Mi: 5120Mi

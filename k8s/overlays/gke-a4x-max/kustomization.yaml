@@ -1,0 +1,19 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - ../../base
+  - rdma-claim.yaml
+components:
+  - ../../components/gpu
+  - ../../components/rdma
+  - ../../components/gke
+  - ../../components/compute-domain
+patches:
+  - path: job.yaml
+# Change this with scripts/bump-image.
+images:
+  - name: nccl-diag
+    newName: localhost/nccl-diag-gke-a4x-max
+    newTag: "v0.1.0"
+transformers:
+  - ../../wiring

@@ -1,0 +1,26 @@
+apiVersion: builtin
+kind: ReplacementTransformer
+metadata:
+  name: wiring
+replacements:
+  - source: {kind: Job, fieldPath: spec.completions}
+    targets:
+      - select: {kind: Job}
+        fieldPaths:
+          - spec.parallelism
+          - spec.template.spec.containers.[name=nccl-diag].env.[name=NCCL_DIAG_PODS].value
+      - select: {kind: ComputeDomain}
+        fieldPaths: [spec.numNodes]
+  - source:
+      kind: Job
+      fieldPath: spec.template.spec.containers.[name=nccl-diag].image
+    targets:
+      - select: {kind: Job}
+        fieldPaths:
+          - spec.template.spec.containers.[name=nccl-diag].env.[name=NCCL_DIAG_IMAGE].value
+  - source: {kind: Service, fieldPath: metadata.name}
+    targets:
+      - select: {kind: Job}
+        fieldPaths:
+          - spec.template.spec.subdomain
+          - spec.template.spec.containers.[name=nccl-diag].env.[name=NCCL_DIAG_SERVICE].value
