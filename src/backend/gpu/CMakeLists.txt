@@ -1,0 +1,2 @@
+add_subdirectory(kernels)
+nccl_diag_module(backend_gpu diag_backend gpu_kernel_images)
