@@ -1,0 +1,1 @@
+nccl_diag_module(rules diag_report)

@@ -1,0 +1,322 @@
+#include "rules/causes.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "rules/rules.hpp"
+
+namespace diag {
+namespace rules {
+namespace {
+
+using Sentence = std::optional<std::string>;
+
+Sentence sentence_if(bool holds, const char* sentence) {
+  return holds ? Sentence(sentence) : std::nullopt;
+}
+
+std::string evidence_text(const Finding& finding, const char* key) {
+  const auto found = finding.evidence.find(key);
+  if (found == finding.evidence.end()) return "";
+  return found->is_string() ? found->get<std::string>() : dump(*found);
+}
+
+// Whether the symptom may involve this NIC. A suspect that names none leaves all its node's open.
+bool involves(const Case& c, const NodeView& view, const RdmaDevice& device) {
+  for (const Suspect& suspect : c.symptom.suspects) {
+    if (suspect.node == view.name() && suspect.nic) return suspect.nic == device.name;
+  }
+  return view.used_nics.contains(device.name) || view.nearest_nics.contains(device.name);
+}
+
+// The status is 12 in every version, under three spellings.
+bool retries_ran_out(const Case& c) {
+  return c.says("Got completion") &&
+         (c.says("error 12,") || c.says("status=12 ") || c.says("RETRY_EXC_ERR(12)"));
+}
+
+Sentence shm_full(const Case& c) {
+  return sentence_if(
+      c.says("/dev/shm/nccl") && (c.says("No space left") || c.says("failed to extend")),
+      "NCCL ran out of room in /dev/shm.");
+}
+
+Sentence memlock_hit(const Case& c) {
+  return sentence_if(
+      (c.says("ibv_reg_mr") || c.says("ibv_create_cq") || c.says("ibv_create_qp")) &&
+          c.says("Cannot allocate memory") &&
+          std::ranges::any_of(c.nodes,
+                              [](auto* view) { return view->host().memlock_unlimited != true; }),
+      "RDMA could not lock memory: the ranks' memlock limit is too low.");
+}
+
+Sentence same_gpu_twice(const Case& c) {
+  return sentence_if(c.says("Duplicate GPU detected"), "Two ranks were given the same GPU.");
+}
+
+Sentence versions_differ(const Case& c) {
+  return sentence_if(c.says("Mismatched NCCL version"),
+                     "The ranks loaded different NCCL versions.");
+}
+
+Sentence library_too_old(const Case& c) {
+  const auto too_old = [](const Rank* rank) { return is_too_old_for_gpu(rank->device); };
+  return sentence_if(
+      c.symptom.kind == Kind::kCrash &&
+          std::ranges::any_of(
+              c.nodes, [&](auto* view) { return std::ranges::any_of(view->ranks, too_old); }),
+      "This NCCL is older than 2.25.1, the first to support Blackwell GPUs.");
+}
+
+Sentence fabric_manager_off(const Case& c) {
+  return sentence_if(c.says("system not yet initialized") || c.says("CUDA_ERROR_SYSTEM_NOT_READY"),
+                     "CUDA cannot start because the NVLink fabric is not ready.");
+}
+
+Sentence libraries_mismatch(const Case& c) {
+  return sentence_if(
+      c.says("Driver/library version mismatch") || c.says("CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"),
+      "NVIDIA's libraries do not match the loaded kernel module.");
+}
+
+Sentence no_imex_channel(const Case& c) {
+  const bool none = std::ranges::any_of(c.nodes, [](const NodeView* view) {
+    return view->host().imex_channels && view->host().imex_channels->empty();
+  });
+  const bool refused =
+      c.says("cuMemCreate") && (c.says("not permitted") || c.says("NOT_PERMITTED"));
+  return sentence_if(none && (refused || c.says("IMEX") || c.cured_by == "mnnvl"),
+                     "NVLink fabric memory needs an IMEX channel, and the process has none.");
+}
+
+Sentence mnnvl_broken(const Case& c) {
+  return sentence_if(c.cured_by == "mnnvl" || c.says("IMEX"),
+                     "NVLink between the nodes does not work.");
+}
+
+Sentence nvls_broken(const Case& c) {
+  return sentence_if(c.cured_by == "nvls" || c.says("Failed to bind NVLink SHARP") ||
+                         (c.says("nvls.cc") && c.says("Cuda failure")),
+                     "NVLink SHARP (NVLS) fails, which points to a fabric manager in a bad state.");
+}
+
+bool peer_traffic_fails(const Case& c) { return c.cured_by == "gpudirect" || c.cured_by == "p2p"; }
+
+Sentence acs_in_the_way(const Case& c) {
+  if (!peer_traffic_fails(c)) return std::nullopt;
+  for (const NodeView* view : c.nodes) {
+    std::set<std::string> bridges;
+    const auto add = [&](const auto& some) {
+      if (some) bridges.insert(some->begin(), some->end());
+    };
+    for (const Gpu& gpu : view->node.gpus) add(gpu.acs_bridges);
+    for (const RdmaDevice& device : view->node.rdma) {
+      if (c.cured_by == "gpudirect" && involves(c, *view, device)) add(device.acs_bridges);
+    }
+    if (bridges.empty()) continue;
+    return fmt::format("PCIe ACS on {} redirects peer-to-peer traffic, at {}.", view->name(),
+                       join_some({bridges.begin(), bridges.end()}, 4));
+  }
+  return std::nullopt;
+}
+
+Sentence iommu_in_the_way(const Case& c) {
+  if (!peer_traffic_fails(c)) return std::nullopt;
+  for (const NodeView* view : c.nodes) {
+    for (const Gpu& gpu : view->node.gpus) {
+      if (!gpu.iommu.value_or("").starts_with("DMA")) continue;
+      return fmt::format(
+          "The IOMMU on {} translates the GPUs' DMA, which breaks peer-to-peer traffic.",
+          view->name());
+    }
+  }
+  return std::nullopt;
+}
+
+Sentence gpudirect_broken(const Case& c) {
+  return sentence_if(c.cured_by == "gpudirect",
+                     "Direct transfers between GPU and NIC do not work.");
+}
+
+Sentence p2p_broken(const Case& c) {
+  return sentence_if(c.cured_by == "p2p", "Direct transfers between GPUs do not work.");
+}
+
+Sentence ll128_over_c2c(const Case& c) {
+  return sentence_if(
+      c.cured_by == "ll128" &&
+          std::ranges::any_of(c.nodes,
+                              [](const NodeView* view) {
+                                return !view->node.gpus.empty() &&
+                                       contains(view->node.gpus[0].model.value_or(""), "GH200") &&
+                                       !older_than(view->library_version(), "2.27") &&
+                                       view->setting("NCCL_LL128_C2C") != "0";
+                              }),
+      "From 2.27 on NCCL uses the LL128 protocol across the GH200's C2C link, where writes can "
+      "arrive out of order.");
+}
+
+Sentence ll128_broken(const Case& c) {
+  return sentence_if(c.cured_by == "ll128", "The LL128 protocol is not safe on this path.");
+}
+
+// A link-local or RoCE v1 GID cannot cross a router. Before 2.21 NCCL's default is index 0.
+Sentence unroutable_gid(const Case& c) {
+  if (!retries_ran_out(c) && !c.says("ibv_modify_qp")) return std::nullopt;
+  const auto routable = [](const Gid& gid) {
+    return gid.type == "RoCE v2" && !gid.address.starts_with("fe80:");
+  };
+  for (const NodeView* view : c.nodes) {
+    auto index = parse_number<int>(view->setting("NCCL_IB_GID_INDEX").value_or(""));
+    if (!index && older_than(view->library_version(), "2.21")) index = 0;
+    for (const RdmaDevice& device : view->node.rdma) {
+      if (!index || !involves(c, *view, device)) continue;
+      for (const RdmaPort& port : device.ports) {
+        const auto used = std::ranges::find(port.gids, *index, &Gid::index);
+        const auto better = std::ranges::find_if(port.gids, routable);
+        if (used == port.gids.end() || routable(*used) || better == port.gids.end()) continue;
+        return fmt::format(
+            "{} on {} uses GID {} ({}), which cannot be routed, while GID {} ({}) can.",
+            device.name, view->name(), used->index, used->address, better->index, better->address);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+// For when there are too few nodes for one of them to be odd.
+Sentence mtus_differ(const Case& c) {
+  if (!retries_ran_out(c) && !c.says("local access violation") && !c.says("LOC_LEN_ERR") &&
+      !c.says("REM_INV_REQ_ERR")) {
+    return std::nullopt;
+  }
+  std::map<int, std::string> examples;
+  for (const NodeView* view : c.nodes) {
+    for (const RdmaDevice& device : view->node.rdma) {
+      const auto mtu = roce_mtu(device);
+      if (mtu && involves(c, *view, device))
+        examples.emplace(*mtu, device.name + " on " + view->name());
+    }
+  }
+  if (examples.size() < 2) return std::nullopt;
+  return fmt::format("The MTUs differ: {} has {} and {} has {}.", examples.begin()->second,
+                     examples.begin()->first, examples.rbegin()->second, examples.rbegin()->first);
+}
+
+Sentence efa_blocked(const Case& c) {
+  return sentence_if(
+      c.says("Unresponsive receiver") && !blames_node(c.symptom),
+      "EFA packets get no answer although TCP works, as when a security group drops them.");
+}
+
+Sentence rdma_unanswered(const Case& c) {
+  return sentence_if(retries_ran_out(c), "RDMA packets got no answer until the retries ran out.");
+}
+
+// A refused connection is left out: that is also what a dead peer leaves behind.
+Sentence tcp_blocked(const Case& c) {
+  return sentence_if(
+      c.says("connect") && (c.says("No route to host") || c.says("Connection timed out")),
+      "TCP connections between the ranks do not get through.");
+}
+
+Sentence gpu_taken(const Case& c) {
+  return sentence_if(c.says("busy or unavailable") || c.says("CUDA_ERROR_DEVICE_UNAVAILABLE") ||
+                         c.says("CUDA_ERROR_OUT_OF_MEMORY") ||
+                         c.says("Cuda failure 2 'out of memory'"),
+                     "The GPU or its memory is taken, most often by another process.");
+}
+
+constexpr std::array<Cause, 22> kCauses{{
+    {"shm_too_small", Standing::kShared, shm_full, nullptr},
+    {"memlock_too_small", Standing::kShared, memlock_hit, nullptr},
+    {"duplicate_gpu", Standing::kShared, same_gpu_twice, nullptr},
+    {"fabric_not_ready", Standing::kShared, fabric_manager_off, nullptr},
+    {"driver_mismatch", Standing::kShared, libraries_mismatch, nullptr},
+    {"imex_missing", Standing::kShared, no_imex_channel, nullptr},
+    {"acs_redirect", Standing::kSure, acs_in_the_way,
+     "On bare metal, turn ACS off in the BIOS, or with setpci after each boot. A virtual machine "
+     "needs ACS, with ATS enabled on the NICs."},
+    {"iommu_translation", Standing::kSure, iommu_in_the_way,
+     "Boot with iommu=pt, or with the IOMMU off (intel_iommu=off or amd_iommu=off)."},
+    {"efa_blocked", Standing::kShared, efa_blocked,
+     "Give the security group rules that name the group itself, for all traffic, both inbound and "
+     "outbound. Rules by address range do not match EFA."},
+    {"odd_nccl_version", Standing::kOtherwise, versions_differ, nullptr},
+    {"nccl_too_old", Standing::kOtherwise, library_too_old, nullptr},
+    {"nvls_fault", Standing::kOtherwise, nvls_broken,
+     "Read the fabric manager's log. Stop it, reset the GPUs and start it again, or reboot. "
+     "NCCL_NVLS_ENABLE=0 avoids the fault meanwhile."},
+    {"mnnvl_fault", Standing::kOtherwise, mnnvl_broken,
+     "Check that nvidia-imex runs on every node with the same node list (nvidia-imex-ctl -N). "
+     "NCCL_MNNVL_ENABLE=0 avoids the fault meanwhile."},
+    {"gpudirect_fault", Standing::kOtherwise, gpudirect_broken,
+     "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and nvidia-peermem. "
+     "NCCL_NET_GDR_LEVEL=LOC avoids the fault meanwhile."},
+    {"p2p_fault", Standing::kOtherwise, p2p_broken,
+     "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and the NVLinks. "
+     "NCCL_P2P_DISABLE=1 avoids the fault meanwhile."},
+    {"ll128_c2c", Standing::kOtherwise, ll128_over_c2c, "Set NCCL_LL128_C2C=0."},
+    {"ll128_fault", Standing::kOtherwise, ll128_broken,
+     "Set NCCL_PROTO=^LL128, check that every NVLink is up, and try a newer NCCL."},
+    {"gid_unroutable", Standing::kOtherwise, unroutable_gid,
+     "Set NCCL_IB_GID_INDEX to the routable RoCE v2 entry, or leave it unset on NCCL 2.21 or "
+     "later."},
+    {"odd_mtu", Standing::kOtherwise, mtus_differ, nullptr},
+    {"rdma_unanswered", Standing::kOtherwise, rdma_unanswered,
+     "Test the pair with ib_write_bw, at a large size too. Check the switches' MTU and routes, the "
+     "GID index and lossless settings."},
+    {"tcp_blocked", Standing::kOtherwise, tcp_blocked,
+     "Check the routes, and that no firewall or network policy closes the ephemeral TCP ports "
+     "between the nodes."},
+    {"gpu_taken", Standing::kOtherwise, gpu_taken,
+     "Find the process with nvidia-smi and stop it, or test with smaller sizes."},
+}};
+
+}  // namespace
+
+Kinds kind_to_explain(const Finding& symptom) {
+  const bool is_fact = symptom.kind == Kind::kConfig || symptom.kind == Kind::kHardware;
+  return is_fact && !symptom.evidence.contains("error") ? 0 : bit_of(symptom.kind);
+}
+
+Case::Case(const Cluster& whole, const Finding& finding)
+    : cluster(whole), symptom(finding), cured_by(evidence_text(finding, "cured_by")) {
+  for (const Suspect& suspect : finding.suspects) {
+    const NodeView* view = cluster.find(suspect.node);
+    if (view != nullptr && (nodes.empty() || nodes.back() != view)) nodes.push_back(view);
+  }
+  if (finding.suspects.empty()) {
+    for (const NodeView& view : cluster.nodes) nodes.push_back(&view);
+  }
+  // Healthy runs have warnings too, and a transfer that was only slow or wrong met no error.
+  if ((kind_to_explain(finding) & kFailure) == 0) return;
+  constexpr size_t kMostWarnings = 64;
+  std::set<std::string_view> warnings;
+  for (const NodeView* view : nodes) {
+    for (const Rank* rank : view->ranks) {
+      if (rank->warnings.empty() || warnings.size() >= kMostWarnings) continue;
+      const auto is_meant = [&](const Suspect& suspect) {
+        return suspect.node == rank->node && suspect.rank.value_or(rank->rank) == rank->rank;
+      };
+      if (finding.suspects.empty() || std::ranges::any_of(finding.suspects, is_meant)) {
+        warnings.insert(rank->warnings.begin(), rank->warnings.end());
+      }
+    }
+  }
+  text = fmt::format("{}\n{}", evidence_text(finding, "error"), fmt::join(warnings, "\n"));
+}
+
+bool Case::says(std::string_view words) const { return contains(text, words); }
+
+std::span<const Cause> all_causes() { return kCauses; }
+
+}  // namespace rules
+
+std::vector<std::string> cause_ids() {
+  std::vector<std::string> ids;
+  for (const rules::Cause& cause : rules::all_causes()) ids.emplace_back(cause.id);
+  return ids;
+}
+
+}  // namespace diag

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "rules/rule.hpp"
+
+namespace diag::rules {
+
+// The symptom's bit in a rule's `explains`. A config or hardware finding with no error text is a
+// fact rather than a symptom, and has none.
+Kinds kind_to_explain(const Finding& symptom);
+
+// A symptom, and what is known about the places that it involves.
+struct Case {
+  Case(const Cluster& whole, const Finding& finding);
+  bool says(std::string_view words) const;
+
+  const Cluster& cluster;
+  const Finding& symptom;
+  std::vector<const NodeView*> nodes;  // the suspects', or all if there are none
+  std::string text;                    // the error, and NCCL's warnings at the suspects
+  std::string cured_by;
+};
+
+// How a cause stands to a finding of the rules that explains the same symptom.
+enum class Standing {
+  kSure,       // leads
+  kShared,     // leads, and the symptoms that it explains are one finding
+  kOtherwise,  // holds only if there is no such finding
+};
+
+// What a symptom's error text or cure shows, together with the facts.
+struct Cause {
+  const char* id;
+  Standing standing;
+  // A sentence, if this is the cause.
+  std::optional<std::string> (*test)(const Case&);
+  const char* action;  // null for that of the rule with this id
+};
+
+// The most specific first.
+std::span<const Cause> all_causes();
+
+}  // namespace diag::rules

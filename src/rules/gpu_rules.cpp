@@ -1,0 +1,282 @@
+// GPUs, NVLink and the NVSwitch fabric.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "rules/ballot.hpp"
+#include "rules/rule.hpp"
+
+namespace diag::rules {
+namespace {
+
+using GpuCheck = std::optional<Sighting> (*)(const NodeView&, const Gpu&);
+
+template <GpuCheck Check>
+void each_gpu(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    for (const Gpu& gpu : view.node.gpus) {
+      if (auto sighting = Check(view, gpu)) {
+        sighting->where = on_gpu(view, gpu);
+        seen.push_back(std::move(*sighting));
+      }
+    }
+  }
+}
+
+// Finds the GPUs that have less of something than most of their model on like nodes. A shortfall
+// that the same slot has on most nodes is how the machine is built, and so is one that `by_design`
+// accepts when there are too few nodes to tell.
+void find_short_gpus(const Cluster& cluster, Sightings& seen, const char* what,
+                     std::optional<int> (*amount)(const Gpu&),
+                     bool (*by_design)(const NodeView&, const Gpu&),
+                     std::optional<Severity> severity = std::nullopt) {
+  std::map<std::pair<size_t, std::string_view>, Ballot<int>> models, slots;
+  const auto model_of = [](const Gpu& gpu) {
+    return gpu.model ? std::string_view(*gpu.model) : "";
+  };
+  for (const NodeView& view : cluster.nodes) {
+    for (const Gpu& gpu : view.node.gpus) {
+      models[{view.kind, model_of(gpu)}].add(amount(gpu));
+      slots[{view.kind, gpu.pci}].add(amount(gpu));
+    }
+  }
+  for (const NodeView& view : cluster.nodes) {
+    for (const Gpu& gpu : view.node.gpus) {
+      const auto value = amount(gpu);
+      const auto& slot = slots[{view.kind, gpu.pci}];
+      const auto& ballot = slot.usual() ? slot : models[{view.kind, model_of(gpu)}];
+      if (!ballot.is_below(value)) continue;
+      if (!slot.usual() &&
+          (by_design(view, gpu) || (slot.voters() > 1 && slot.votes(*value) == slot.voters()))) {
+        continue;
+      }
+      Json evidence = ballot.evidence(*value);
+      evidence["fact"] = what;
+      seen.push_back(
+          {on_gpu(view, gpu),
+           fmt::format("has {} {}, against {} like GPUs", what, *value, ballot.describe()),
+           evidence, severity});
+    }
+  }
+}
+
+void gpu_lost(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    for (const Gpu& gpu : view.node.gpus) {
+      if (!gpu.fault) continue;
+      seen.push_back({on_gpu(view, gpu), "has failed: " + *gpu.fault, {{"error", *gpu.fault}}});
+    }
+    for (const auto& [fact, reason] : view.node.unknown) {
+      if (fact.starts_with("gpu ") &&
+          (contains(reason, "is lost") || contains(reason, "requires re"))) {
+        seen.push_back({on_node(view), "has lost its " + fact, {{"error", reason}}});
+      }
+    }
+  }
+}
+
+// A job may be given fewer GPUs than a node has, so only one missing from the bus is a fault.
+void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
+  const auto visible = [](const NodeView& view) {
+    return view.node.host ? std::optional<int>(view.node.gpus.size()) : std::nullopt;
+  };
+  std::map<size_t, Ballot<int>> on_bus, given;
+  for (const NodeView& view : cluster.nodes) {
+    on_bus[view.kind].add(view.host().pci_gpus);
+    given[view.kind].add(visible(view));
+  }
+  for (const NodeView& view : cluster.nodes) {
+    const auto count = view.host().pci_gpus;
+    if (const auto& bus = on_bus[view.kind]; bus.is_below(count)) {
+      seen.push_back(
+          {on_node(view),
+           fmt::format("has {} GPUs on its PCI bus, against {} nodes", *count, bus.describe()),
+           bus.evidence(*count)});
+    } else if (const auto& job = given[view.kind]; job.is_below(visible(view))) {
+      seen.push_back({on_node(view),
+                      fmt::format("shows {} GPUs to this job, against {} nodes", *visible(view),
+                                  job.describe()),
+                      job.evidence(*visible(view)), Severity::kWarn});
+    }
+  }
+}
+
+std::optional<Sighting> fabric_not_ready(const NodeView&, const Gpu& gpu) {
+  if (!gpu.fabric) return std::nullopt;
+  const Fabric& fabric = *gpu.fabric;
+  const bool waiting = fabric.state == "not_started" || fabric.state == "in_progress";
+  if (!waiting && fabric.status.value_or("success") == "success") return std::nullopt;
+  return Sighting{.text = fmt::format("has not joined the NVLink fabric ({})",
+                                      waiting ? fabric.state : *fabric.status),
+                  .evidence = {{"fabric", fabric}}};
+}
+
+std::optional<Sighting> fabric_degraded(const NodeView&, const Gpu& gpu) {
+  if (!gpu.fabric || gpu.fabric->faults.empty()) return std::nullopt;
+  return Sighting{.text = "reports an unhealthy NVLink fabric: " + join(gpu.fabric->faults),
+                  .evidence = {{"fabric", *gpu.fabric}}};
+}
+
+void odd_nvlinks(const Cluster& cluster, Sightings& seen) {
+  find_short_gpus(
+      cluster, seen, "an active NVLink count of",
+      [](const Gpu& gpu) {
+        return gpu.nvlinks && gpu.nvlinks->unread.empty() ? std::optional(gpu.nvlinks->active)
+                                                          : std::nullopt;
+      },
+      // PCIe cards are often bridged in some pairs only.
+      [](const NodeView& view, const Gpu& gpu) {
+        return gpu.nvlinks->active == 0 &&
+               std::ranges::none_of(view.node.gpus, [](const Gpu& other) {
+                 return other.nvlinks && other.nvlinks->to_switch > 0;
+               });
+      });
+  for (Sighting& sighting : seen) {
+    sighting.evidence["down"] =
+        cluster.find(sighting.where.node)->gpu(sighting.where.gpu)->nvlinks->down;
+  }
+}
+
+std::optional<Sighting> nvlink_lost(const NodeView&, const Gpu& gpu) {
+  if (!gpu.nvlinks || gpu.nvlinks->lost_during_test.empty()) return std::nullopt;
+  return Sighting{.text = fmt::format("lost NVLink {} during the test",
+                                      fmt::join(gpu.nvlinks->lost_during_test, ", ")),
+                  .evidence = {{"nvlinks", *gpu.nvlinks}}};
+}
+
+// An idle link narrows and slows down, so only what was seen under load counts.
+const PcieLink& loaded_link(const Gpu& gpu) {
+  static const PcieLink unknown;
+  return gpu.under_load && gpu.under_load->pcie ? *gpu.under_load->pcie : unknown;
+}
+
+void odd_gpu_pcie(const Cluster& cluster, Sightings& seen) {
+  find_short_gpus(
+      cluster, seen, "a PCIe width under load of",
+      [](const Gpu& gpu) { return loaded_link(gpu).width; },
+      [](const NodeView&, const Gpu& gpu) {
+        return loaded_link(gpu).width >= loaded_link(gpu).max_width;
+      });
+  // NVLink traffic may leave the PCIe link asleep, so a low generation is less sure.
+  find_short_gpus(
+      cluster, seen, "a PCIe generation under load of",
+      [](const Gpu& gpu) {
+        const auto generation = loaded_link(gpu).generation;
+        return generation > 1 ? generation : std::nullopt;
+      },
+      [](const NodeView&, const Gpu& gpu) {
+        return loaded_link(gpu).generation >= loaded_link(gpu).max_generation;
+      },
+      Severity::kWarn);
+}
+
+// A few retries and corrected errors are part of a healthy link's life.
+std::optional<Sighting> gpu_errors_rose(const NodeView&, const Gpu& gpu) {
+  if (!gpu.errors_during_test) return std::nullopt;
+  constexpr uint64_t kManyRetries = 100;
+  std::vector<std::string> risen;
+  bool fatal = false;
+  for (const auto& [name, rise] : *gpu.errors_during_test) {
+    const bool grave = name == "ecc_uncorrected" || name == "nvlink_failed_recoveries";
+    if (!grave && name != "nvlink_recoveries" && rise < kManyRetries) continue;
+    risen.push_back(fmt::format("{} +{}", name, rise));
+    fatal = fatal || grave;
+  }
+  if (risen.empty()) return std::nullopt;
+  return Sighting{.text = "counted errors during the test: " + join(risen),
+                  .evidence = {{"errors_during_test", *gpu.errors_during_test}},
+                  .severity = fatal ? Severity::kFail : Severity::kWarn};
+}
+
+std::optional<Sighting> row_remap(const NodeView&, const Gpu& gpu) {
+  if (!gpu.memory || (gpu.memory->remap_failed != true && gpu.memory->remap_pending != true)) {
+    return std::nullopt;
+  }
+  const bool failed = gpu.memory->remap_failed == true;
+  return Sighting{.text = failed ? "could not remap a bad memory row"
+                                 : "has a bad memory row that waits to be remapped",
+                  .evidence = {{"memory", *gpu.memory}},
+                  .severity = failed ? Severity::kFail : Severity::kWarn};
+}
+
+// A power cap and set clocks are the operator's choice.
+std::optional<Sighting> gpu_throttled(const NodeView&, const Gpu& gpu) {
+  if (!gpu.under_load || !gpu.under_load->throttle) return std::nullopt;
+  auto reasons = *gpu.under_load->throttle;
+  std::erase_if(reasons,
+                [](const auto& one) { return one == "power_cap" || one == "application_clocks"; });
+  if (reasons.empty()) return std::nullopt;
+  return Sighting{.text = "slowed its clocks under load: " + join(reasons),
+                  .evidence = {{"throttle", reasons}}};
+}
+
+// Another process is not enough: a network plugin's sidecar holds an idle context on every GPU.
+// Nor is it needed, since a container may not be shown the processes of others.
+std::optional<Sighting> gpu_busy(const NodeView& view, const Gpu& gpu) {
+  if (gpu.utilization_percent < (gpu.processes > 1 ? 20 : 60) || view.ranks_on(gpu) != 1) {
+    return std::nullopt;
+  }
+  Json evidence = {{"utilization_percent", *gpu.utilization_percent}};
+  put_field(evidence, "processes", gpu.processes);
+  return Sighting{.text = fmt::format("was {}% busy with other work before the test began",
+                                      *gpu.utilization_percent),
+                  .evidence = evidence};
+}
+
+void nvml_hang(const Cluster& cluster, Sightings& seen) {
+  const auto look = [&](const Suspect& where, const Reasons& unknown) {
+    std::vector<std::string> late;
+    for (const auto& [fact, reason] : unknown) {
+      if (reason.starts_with("NVML did not answer")) late.push_back(fact);
+    }
+    if (late.empty()) return;
+    seen.push_back(
+        {where, "gave no timely answer to NVML about: " + join(late), {{"facts", late}}});
+  };
+  for (const NodeView& view : cluster.nodes) {
+    look(on_node(view), view.node.unknown);
+    for (const Gpu& gpu : view.node.gpus) look(on_gpu(view, gpu), gpu.unknown);
+  }
+}
+
+constexpr Kinds kAnySymptom = kFailure | kSlowness | kWrongData;
+
+constexpr std::array<Rule, 12> kGpuRules{{
+    {"gpu_lost", Kind::kHardware, Severity::kFail, kAnySymptom, kBlocksTraffic, gpu_lost,
+     "Drain the node, read the Xid lines in its kernel log, and reset the GPU or reboot. Replace "
+     "it if this comes back."},
+    {"odd_gpu_count", Kind::kHardware, Severity::kFail, kFailure, kCoincidence, odd_gpu_count,
+     "Compare lspci and nvidia-smi on the node. A GPU missing from the bus needs a power cycle or "
+     "a repair."},
+    {"fabric_not_ready", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
+     each_gpu<fabric_not_ready>,
+     "Enable and start nvidia-fabricmanager in the driver's version, or on a multi-node NVLink "
+     "system check the NVLink switch trays."},
+    {"fabric_degraded", Kind::kHardware, Severity::kWarn, kAnySymptom, 0, each_gpu<fabric_degraded>,
+     "Read the fabric manager's log, and check the NVLink switches and their cables."},
+    {"odd_nvlinks", Kind::kHardware, Severity::kFail, kAnySymptom, 0, odd_nvlinks,
+     "Drain the node and check nvidia-smi nvlink -s. Reset the GPU, and reseat it or its NVLink "
+     "bridge if links stay down."},
+    {"nvlink_lost", Kind::kHardware, Severity::kFail, kAnySymptom, 0, each_gpu<nvlink_lost>,
+     "Drain the node, and read the Xid and SXid lines in its kernel log."},
+    {"odd_gpu_pcie", Kind::kHardware, Severity::kFail, kSlowness, 0, odd_gpu_pcie,
+     "Reseat the GPU and its riser, then compare LnkSta with LnkCap in lspci -vv."},
+    {"gpu_errors_rose", Kind::kHardware, Severity::kWarn, kAnySymptom, 0, each_gpu<gpu_errors_rose>,
+     "Read the Xid lines in the node's kernel log, and run dcgmi diag on the GPU."},
+    {"row_remap", Kind::kHardware, Severity::kWarn, kWrongData | kFailure, kCoincidence,
+     each_gpu<row_remap>,
+     "Reset the GPU to apply a pending remap. Replace a GPU whose remap failed."},
+    {"gpu_throttled", Kind::kHardware, Severity::kWarn, kSlowness, 0, each_gpu<gpu_throttled>,
+     "Check the node's cooling and power supplies."},
+    {"gpu_busy", Kind::kConfig, Severity::kWarn, kSlowness, kShared | kNotTheHardware,
+     each_gpu<gpu_busy>,
+     "Stop the other work on the GPU, and run again before judging the hardware."},
+    {"nvml_hang", Kind::kHardware, Severity::kWarn, kFailure, kCoincidence, nvml_hang,
+     "See whether nvidia-smi hangs too, and read the kernel log. Slow NVLink queries can mean a "
+     "badly seated bridge, and a slow start that persistence mode is off."},
+}};
+
+}  // namespace
+
+std::span<const Rule> gpu_rules() { return kGpuRules; }
+
+}  // namespace diag::rules

@@ -1,0 +1,253 @@
+// What the host or the container gives NCCL, and the path that NCCL then took.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "rules/ballot.hpp"
+#include "rules/rule.hpp"
+
+namespace diag::rules {
+namespace {
+
+// Slower RDMA devices are often management ports that no one meant NCCL to use.
+constexpr double kFabricGbit = 100;
+
+double active_rdma_gbit(const NodeView& view, bool accessible) {
+  double fastest = 0;
+  for (const RdmaDevice& device : view.node.rdma) {
+    if (is_active(device) && device.accessible.value_or(true) == accessible) {
+      fastest = std::max(fastest, device.rate_gbit.value_or(1));
+    }
+  }
+  return fastest;
+}
+
+bool needs_network(const Cluster& cluster) {
+  return cluster.multi_node || cluster.run.command == "facts";
+}
+
+bool chose_sockets(const NodeView& view) {
+  return view.setting("NCCL_IB_DISABLE") == "1" ||
+         strcasecmp(view.setting("NCCL_NET").value_or("").c_str(), "socket") == 0;
+}
+
+// From 2.24 on NCCL usually shares host memory without /dev/shm, so this alone is no failure.
+void shm_too_small(const Cluster& cluster, Sightings& seen) {
+  constexpr uint64_t kBytesPerRank = uint64_t{32} << 20;
+  for (const NodeView& view : cluster.nodes) {
+    const auto& free_bytes = view.host().shm_free_bytes;
+    const size_t ranks = cluster.run.command == "facts" ? view.node.gpus.size() : view.ranks.size();
+    if (!free_bytes || ranks < 2 || *free_bytes > ranks * kBytesPerRank) continue;
+    seen.push_back(
+        {on_node(view),
+         fmt::format("has only {} free in /dev/shm for {} ranks", format_bytes(*free_bytes), ranks),
+         {{"shm_free_bytes", *free_bytes}}});
+  }
+}
+
+void memlock_too_small(const Cluster& cluster, Sightings& seen) {
+  constexpr uint64_t kEnoughBytes = uint64_t{1} << 30;
+  for (const NodeView& view : cluster.nodes) {
+    const Host& host = view.host();
+    if (!needs_network(cluster) || active_rdma_gbit(view, true) == 0 || chose_sockets(view) ||
+        host.memlock_unlimited != false ||
+        host.memlock_bytes.value_or(kEnoughBytes) >= kEnoughBytes) {
+      continue;
+    }
+    seen.push_back({on_node(view),
+                    fmt::format("lets a rank lock only {} of memory, which RDMA needs",
+                                format_bytes(*host.memlock_bytes)),
+                    {{"memlock_bytes", *host.memlock_bytes}}});
+  }
+}
+
+// A pod that was given some devices and not the others is as it should be.
+void rdma_inaccessible(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    const double gbit = active_rdma_gbit(view, false);
+    const bool all_refused = gbit > 0 && active_rdma_gbit(view, true) == 0;
+    const bool nccl_refused = std::ranges::any_of(view.ranks, [](const Rank* rank) {
+      return std::ranges::any_of(
+          rank->warnings, [](const auto& line) { return contains(line, "Unable to open device"); });
+    });
+    if (!all_refused && !(nccl_refused && view.node.rdma.empty())) continue;
+    Severity severity = all_refused && needs_network(cluster) ? Severity::kWarn : Severity::kInfo;
+    if (cluster.multi_node && view.took("NET/Socket")) {
+      severity = gbit >= kFabricGbit && !chose_sockets(view) ? Severity::kFail : Severity::kWarn;
+    }
+    std::vector<std::string> names;
+    for (const RdmaDevice& device : view.node.rdma) names.push_back(device.name);
+    seen.push_back({on_node(view),
+                    "has RDMA devices that this process may not open",
+                    {{"devices", names}, {"used_sockets", view.took("NET/Socket")}},
+                    severity});
+  }
+}
+
+void sockets_despite_rdma(const Cluster& cluster, Sightings& seen) {
+  if (!cluster.multi_node || cluster.has_argument("--share-gpu")) return;
+  for (const NodeView& view : cluster.nodes) {
+    const double gbit = active_rdma_gbit(view, true);
+    if (gbit == 0 || !view.took("NET/Socket")) continue;
+    Json evidence = {{"rdma_gbit", gbit}, {"interfaces", view.used_nics}};
+    for (const char* name : {"NCCL_IB_DISABLE", "NCCL_NET", "NCCL_IB_HCA", "NCCL_NET_PLUGIN"}) {
+      put_field(evidence, name, view.setting(name));
+    }
+    seen.push_back(
+        {on_node(view), "sent its traffic over TCP sockets although it has RDMA", evidence,
+         gbit >= kFabricGbit && !chose_sockets(view) ? Severity::kFail : Severity::kWarn});
+  }
+}
+
+enum class NoGpudirect { kNoModule, kModuleUnseen, kOther };
+
+NoGpudirect why_no_gpudirect(const NodeView& view) {
+  const Host& host = view.host();
+  if (!host.peer_memory || (host.dma_buf == true && view.setting("NCCL_DMABUF_ENABLE") != "0")) {
+    return NoGpudirect::kOther;
+  }
+  if (host.peer_memory->empty()) return NoGpudirect::kNoModule;
+  const bool only_new_name = *host.peer_memory == std::vector<std::string>{"nvidia_peermem"};
+  return only_new_name && older_than(view.library_version(), "2.23.4") ? NoGpudirect::kModuleUnseen
+                                                                       : NoGpudirect::kOther;
+}
+
+// NCCL leaves GPUDirect off by itself unless the GPU and the NIC are under one PCIe switch.
+bool is_placed_for_gpudirect(const NodeView& view, const Rank& rank) {
+  const Gpu* gpu = view.gpu(rank.device.pci);
+  if (gpu == nullptr || contains(gpu->model.value_or(""), "GeForce")) return false;
+  return (gpu->nic_distance == "PIX" || gpu->nic_distance == "PXB") &&
+         std::ranges::all_of(rank.path->nics,
+                             [&](const auto& nic) { return view.nearest_nics.contains(nic); });
+}
+
+template <NoGpudirect Why>
+void gpudirect_off(const Cluster& cluster, Sightings& seen) {
+  if (!cluster.multi_node) return;
+  const auto went_through_host = [](const NodeView& view, const Rank& rank) {
+    return rank.path && rank.path->gpudirect == false && !view.took("NET/Socket") &&
+           active_rdma_gbit(view, true) > 0;
+  };
+  std::map<std::pair<size_t, std::optional<int>>, Ballot<bool>> positions;
+  for (const NodeView& view : cluster.nodes) {
+    for (const Rank* rank : view.ranks) {
+      if (rank->path) positions[{view.kind, rank->local_rank}].add(rank->path->gpudirect);
+    }
+  }
+  for (const NodeView& view : cluster.nodes) {
+    std::vector<int> ranks;
+    bool expected = false;
+    for (const Rank* rank : view.ranks) {
+      if (!went_through_host(view, *rank)) continue;
+      ranks.push_back(rank->rank);
+      expected = expected || is_placed_for_gpudirect(view, *rank) ||
+                 positions[{view.kind, rank->local_rank}].usual() == true ||
+                 (Why != NoGpudirect::kOther && view.setting("NCCL_TOPO_FILE"));
+    }
+    if (ranks.empty() || why_no_gpudirect(view) != Why) continue;
+    constexpr std::array kReasons{": it has neither nvidia-peermem nor DMA-BUF",
+                                  ": NCCL before 2.23.4 does not see the loaded nvidia_peermem",
+                                  ""};
+    Json evidence = {{"ranks", ranks}};
+    put_field(evidence, "peer_memory", view.host().peer_memory);
+    put_field(evidence, "dma_buf", view.host().dma_buf);
+    put_field(evidence, "library_version", view.library_version());
+    put_field(evidence, "NCCL_NET_GDR_LEVEL", view.setting("NCCL_NET_GDR_LEVEL"));
+    seen.push_back({on_node(view),
+                    fmt::format("sent its traffic through host memory, without GPUDirect RDMA{}",
+                                kReasons.at(static_cast<size_t>(Why))),
+                    evidence, expected ? Severity::kWarn : Severity::kInfo});
+  }
+}
+
+// NCCL fails to start where NVLink joins the nodes but the process has no channel.
+void imex_missing(const Cluster& cluster, Sightings& seen) {
+  const auto clique_of = [](const NodeView& view) {
+    return view.node.gpus.empty() ? std::nullopt : view.node.gpus[0].clique;
+  };
+  Ballot<std::string> cliques;
+  for (const NodeView& view : cluster.nodes) cliques.add(clique_of(view));
+  for (const NodeView& view : cluster.nodes) {
+    const auto clique = clique_of(view);
+    const auto& channels = view.host().imex_channels;
+    if (!clique || !channels || !channels->empty() || view.setting("NCCL_MNNVL_ENABLE") == "0")
+      continue;
+    const bool needed = cliques.votes(*clique) > 1;
+    seen.push_back({on_node(view),
+                    "is in a multi-node NVLink domain but has no IMEX channel",
+                    {{"clique", *clique}},
+                    needed ? Severity::kFail : Severity::kInfo});
+  }
+}
+
+void gid_index_empty(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    const int index =
+        parse_number<int>(view.setting("NCCL_IB_GID_INDEX").value_or("")).value_or(-1);
+    if (index < 0) continue;
+    for (const RdmaDevice& device : view.node.rdma) {
+      if (device.accessible == false || !cluster.may_carry_traffic(view, device.name)) continue;
+      for (const RdmaPort& port : device.ports) {
+        if (!is_active(port) || port.link_layer != "Ethernet" || port.gids.empty() ||
+            std::ranges::count(port.gids, index, &Gid::index) > 0) {
+          continue;
+        }
+        seen.push_back({on_nic(view, device.name),
+                        fmt::format("has no GID at NCCL_IB_GID_INDEX={}", index),
+                        {{"gids", port.gids}}});
+      }
+    }
+  }
+}
+
+void cpu_throttled(const Cluster& cluster, Sightings& seen) {
+  constexpr double kOftenThrottled = 0.25;
+  for (const NodeView& view : cluster.nodes) {
+    const auto& quota = view.host().cpu_quota;
+    if (!quota || quota->throttled_share_during_test < kOftenThrottled) continue;
+    seen.push_back({on_node(view),
+                    fmt::format("ran into its limit of {:g} CPUs in {:.0f}% of the test",
+                                quota->cpus, *quota->throttled_share_during_test * 100),
+                    {{"cpu_quota", *quota}}});
+  }
+}
+
+constexpr std::array<Rule, 10> kHostRules{{
+    {"imex_missing", Kind::kConfig, Severity::kFail, kFailure, kShared, imex_missing,
+     "Give the job /dev/nvidia-caps-imex-channels/channel0 (on Kubernetes, through a ComputeDomain "
+     "claim) and run nvidia-imex, or set NCCL_MNNVL_ENABLE=0."},
+    {"rdma_inaccessible", Kind::kConfig, Severity::kWarn, kSlowness, kShared, rdma_inaccessible,
+     "Give the job the devices in /dev/infiniband: request the RDMA resource in the pod, or load "
+     "ib_uverbs and check their permissions."},
+    {"sockets_despite_rdma", Kind::kConfig, Severity::kFail, kSlowness, kShared,
+     sockets_despite_rdma,
+     "Install libibverbs and the NIC's provider or network plugin in the image, and check "
+     "NCCL_IB_HCA, NCCL_IB_DISABLE and NCCL_NET."},
+    {"peermem_missing", Kind::kConfig, Severity::kWarn, kSlowness, kShared,
+     gpudirect_off<NoGpudirect::kNoModule>,
+     "Run modprobe nvidia_peermem and load it at boot, or use NVIDIA's open kernel modules for "
+     "DMA-BUF."},
+    {"peermem_unseen", Kind::kConfig, Severity::kWarn, kSlowness, kShared,
+     gpudirect_off<NoGpudirect::kModuleUnseen>, "Upgrade NCCL to 2.23.4 or later."},
+    {"gpudirect_off", Kind::kConfig, Severity::kWarn, kSlowness, kShared,
+     gpudirect_off<NoGpudirect::kOther>,
+     "Check NCCL_NET_GDR_LEVEL and the GPU's distance to its NIC. A virtual machine may need its "
+     "vendor's NCCL_TOPO_FILE."},
+    {"gid_index_empty", Kind::kConfig, Severity::kWarn, kFailure, kShared, gid_index_empty,
+     "Unset NCCL_IB_GID_INDEX, so that NCCL 2.21 or later chooses. Indices differ between a host "
+     "and its pods."},
+    {"shm_too_small", Kind::kConfig, Severity::kWarn, 0, kShared, shm_too_small,
+     "Mount a larger /dev/shm: an emptyDir with medium Memory on Kubernetes, or --shm-size with "
+     "Docker."},
+    {"memlock_too_small", Kind::kConfig, Severity::kWarn, 0, kShared, memlock_too_small,
+     "Make the locked-memory limit unlimited for the ranks themselves (ulimit -l under mpirun or "
+     "srun), or give the container IPC_LOCK."},
+    {"cpu_throttled", Kind::kConfig, Severity::kInfo, kSlowness,
+     kAnyBackend | kShared | kNotTheHardware, cpu_throttled,
+     "Raise or remove the job's CPU limit, and run again before judging the hardware."},
+}};
+
+}  // namespace
+
+std::span<const Rule> host_rules() { return kHostRules; }
+
+}  // namespace diag::rules

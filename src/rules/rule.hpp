@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+
+#include "rules/cluster.hpp"
+
+namespace diag::rules {
+
+// One place where a rule saw its fault.
+struct Sighting {
+  Suspect where;     // with no node if nothing singles one out
+  std::string text;  // follows the place's name: "is down"
+  Json evidence = Json::object();
+  std::optional<Severity> severity;  // in place of the rule's
+};
+using Sightings = std::vector<Sighting>;
+
+inline Suspect on_node(const NodeView& view) { return {.node = view.name()}; }
+inline Suspect on_gpu(const NodeView& view, const Gpu& gpu) {
+  return {.node = view.name(), .gpu = gpu.pci};
+}
+inline Suspect on_nic(const NodeView& view, const std::string& nic) {
+  return {.node = view.name(), .nic = nic};
+}
+
+// A set of symptoms' kinds.
+using Kinds = unsigned;
+constexpr Kinds bit_of(Kind kind) { return 1U << static_cast<unsigned>(kind); }
+inline constexpr Kinds kSlowness = bit_of(Kind::kSlow);
+inline constexpr Kinds kWrongData = bit_of(Kind::kCorruption);
+inline constexpr Kinds kFailure = bit_of(Kind::kUnreachable) | bit_of(Kind::kHang) |
+                                  bit_of(Kind::kCrash) | bit_of(Kind::kConfig) |
+                                  bit_of(Kind::kHardware);
+
+enum Trait : unsigned {
+  kAnyBackend = 1,       // matters without NCCL too
+  kShared = 2,           // comes from an image or a job's definition: one finding for all nodes
+  kBlocksTraffic = 4,    // the node would only hang or fail its partners
+  kCoincidence = 8,      // worth knowing beside a symptom, but no proof of its cause
+  kNotTheHardware = 16,  // slowness that it explains is of kind config
+};
+
+struct Rule {
+  const char* id;
+  Kind kind;
+  Severity severity;
+  Kinds explains;
+  unsigned traits;
+  void (*check)(const Cluster&, Sightings&);
+  const char* action;
+};
+
+std::span<const Rule> software_rules();
+std::span<const Rule> gpu_rules();
+std::span<const Rule> nic_rules();
+std::span<const Rule> host_rules();
+const Rule* find_rule(const std::string& id);
+std::vector<Finding> apply_rules(const Cluster& cluster);
+
+}  // namespace diag::rules

@@ -1,0 +1,206 @@
+// Versions and settings.
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "rules/ballot.hpp"
+#include "rules/rule.hpp"
+
+namespace diag::rules {
+namespace {
+
+void duplicate_gpu(const Cluster& cluster, Sightings& seen) {
+  // Imported logs may be those of several jobs. --share-gpu gives each rank its own NCCL_HOSTID.
+  if (cluster.run.command == "import" || cluster.has_argument("--share-gpu")) return;
+  for (const NodeView& view : cluster.nodes) {
+    if (view.setting("NCCL_MULTI_RANK_GPU_ENABLE") == "1" &&
+        !older_than(view.library_version(), "2.30.3")) {
+      continue;
+    }
+    std::map<std::string, std::vector<const Rank*>> users;
+    for (const Rank* rank : view.ranks) {
+      const auto& id = rank->device.uuid ? rank->device.uuid : rank->device.pci;
+      if (id) users[*id].push_back(rank);
+    }
+    for (const auto& [id, ranks] : users) {
+      if (ranks.size() < 2) continue;
+      std::vector<int> numbers;
+      for (const Rank* rank : ranks) numbers.push_back(rank->rank);
+      Json evidence = {{"ranks", numbers}, {"device", id}};
+      put_field(evidence, "CUDA_VISIBLE_DEVICES", view.setting("CUDA_VISIBLE_DEVICES"));
+      seen.push_back({{.node = view.name(), .gpu = ranks[0]->device.pci},
+                      fmt::format("is shared by ranks {}", fmt::join(numbers, ", ")),
+                      evidence});
+    }
+  }
+}
+
+void odd_nccl_version(const Cluster& cluster, Sightings& seen) {
+  if (cluster.run.command == "import") return;
+  Ballot<std::string> ballot;
+  for (const NodeView& view : cluster.nodes) {
+    std::set<std::optional<std::string>> versions;
+    for (const Rank* rank : view.ranks) versions.insert(rank->device.library_version);
+    for (const auto& version : versions) ballot.add(version);
+  }
+  if (ballot.counts().size() < 2) return;
+  const auto usual = ballot.usual();
+  Json examples;
+  for (const NodeView& view : cluster.nodes) {
+    for (const Rank* rank : view.ranks) {
+      const auto& version = rank->device.library_version;
+      if (!version || version == usual) continue;
+      Json evidence = usual ? ballot.evidence(*version) : Json{{"node", view.name()}};
+      put_field(evidence, "library_path", rank->device.library_path);
+      if (!usual) {
+        if (!examples.contains(*version)) examples[*version] = evidence;
+        continue;
+      }
+      seen.push_back({on_node(view),
+                      fmt::format("loaded NCCL {}, against {} nodes", *version, ballot.describe()),
+                      evidence});
+      break;
+    }
+  }
+  if (!usual) {
+    seen.push_back({{},
+                    "The ranks loaded different NCCL versions, and none has a clear majority",
+                    {{"nodes_by_version", ballot.counts()}, {"examples", examples}}});
+  }
+}
+
+void nccl_too_old(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    for (const Rank* rank : view.ranks) {
+      const DeviceInfo& device = rank->device;
+      if (!is_too_old_for_gpu(device)) continue;
+      seen.push_back({on_node(view),
+                      fmt::format("runs NCCL {} on Blackwell GPUs, which need 2.25.1 or later",
+                                  *device.library_version),
+                      {{"library_version", *device.library_version},
+                       {"compute_capability", *device.compute_capability}}});
+      break;
+    }
+  }
+}
+
+void driver_mismatch(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    const auto reason = view.node.unknown.find("nvml");
+    if (reason != view.node.unknown.end() && contains(reason->second, "version mismatch")) {
+      seen.push_back({on_node(view),
+                      "has NVIDIA libraries that do not match its kernel module",
+                      {{"error", reason->second}}});
+    }
+  }
+}
+
+void odd_driver(const Cluster& cluster, Sightings& seen) {
+  std::map<size_t, Ballot<std::string>> ballots;
+  for (const NodeView& view : cluster.nodes) ballots[view.kind].add(view.node.driver);
+  for (const NodeView& view : cluster.nodes) {
+    const auto& ballot = ballots[view.kind];
+    if (!ballot.differs(view.node.driver)) continue;
+    seen.push_back(
+        {on_node(view),
+         fmt::format("has GPU driver {}, against {} nodes", *view.node.driver, ballot.describe()),
+         ballot.evidence(*view.node.driver)});
+  }
+}
+
+// These name the node or its devices, or only change what is logged.
+bool differs_by_design(const std::string& name) {
+  return name.ends_with("_VISIBLE_DEVICES") || name.starts_with("NCCL_DEBUG") ||
+         name == "NCCL_HOSTID" || name == "NCCL_CONF_FILE" || name == "NCCL_VERSION" ||
+         name == "NCCL_RAS_ADDR" || name.ends_with("_DUMP_FILE");
+}
+
+void odd_settings(const Cluster& cluster, Sightings& seen) {
+  std::set<std::string> names;
+  for (const NodeView& view : cluster.nodes) {
+    for (const auto& [name, value] : view.node.settings) names.insert(name);
+  }
+  for (const std::string& name : names) {
+    if (differs_by_design(name)) continue;
+    const auto value_on = [&](const NodeView& view) {
+      return view.node.host ? std::optional(view.setting(name).value_or("(unset)")) : std::nullopt;
+    };
+    std::map<size_t, Ballot<std::string>> ballots;
+    for (const NodeView& view : cluster.nodes) ballots[view.kind].add(value_on(view));
+    for (const NodeView& view : cluster.nodes) {
+      const auto& ballot = ballots[view.kind];
+      const auto value = value_on(view);
+      if (!ballot.differs(value)) continue;
+      Json evidence = ballot.evidence(*value);
+      evidence["setting"] = name;
+      seen.push_back({on_node(view),
+                      fmt::format("has {}={}, against {} nodes", name, *value, ballot.describe()),
+                      evidence});
+    }
+  }
+}
+
+// NCCL takes a value in nccl.conf to the end of the line, with any quotes or carriage return.
+void malformed_setting(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    for (const auto& [name, value] : view.node.settings) {
+      if (!name.starts_with("NCCL_")) continue;
+      if (trim(value) == value && value.find_first_of("\"'") == std::string::npos) continue;
+      seen.push_back({on_node(view),
+                      fmt::format("has quotes, a space or a carriage return in {}", name),
+                      {{"setting", name}, {"value", value}}});
+    }
+  }
+}
+
+// A list of exclusions replaces NCCL's own, and `lo` is the first interface that it then finds.
+void loopback_interface(const Cluster& cluster, Sightings& seen) {
+  if (!cluster.multi_node && cluster.run.command != "facts") return;
+  for (const NodeView& view : cluster.nodes) {
+    const std::string filter = view.setting("NCCL_SOCKET_IFNAME").value_or("");
+    if (!filter.starts_with('^') || view.setting("NCCL_SOCKET_FAMILY") == "AF_INET6") continue;
+    const bool exact = filter.starts_with("^=");
+    const auto excluded = split(filter.substr(exact ? 2 : 1), ",");
+    if (std::ranges::any_of(
+            excluded, [&](const auto& name) { return name == "lo" || (!exact && name == "l"); })) {
+      continue;
+    }
+    seen.push_back(
+        {on_node(view),
+         fmt::format("has NCCL_SOCKET_IFNAME={}, which lets NCCL pick the loopback interface",
+                     filter),
+         {{"NCCL_SOCKET_IFNAME", filter}}});
+  }
+}
+
+constexpr std::array<Rule, 8> kSoftwareRules{{
+    {"duplicate_gpu", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
+     duplicate_gpu,
+     "Start one rank for each GPU, and check that CUDA_VISIBLE_DEVICES does not pin them all to "
+     "one."},
+    {"odd_nccl_version", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
+     odd_nccl_version,
+     "Load one NCCL version everywhere. The library's path shows which copy the loader chose."},
+    {"nccl_too_old", Kind::kConfig, Severity::kWarn, kFailure | kSlowness | kWrongData, kShared,
+     nccl_too_old, "Upgrade NCCL to 2.25.1 or later."},
+    {"driver_mismatch", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
+     driver_mismatch,
+     "Reboot to finish the driver's upgrade, or remove the stray NVIDIA libraries from the image."},
+    {"odd_driver", Kind::kConfig, Severity::kWarn, kFailure | kSlowness, kCoincidence, odd_driver,
+     "Install the driver that the other nodes have."},
+    {"odd_settings", Kind::kConfig, Severity::kWarn, kFailure | kSlowness, kCoincidence,
+     odd_settings,
+     "Give the node the others' settings. Look in the environment, /etc/nccl.conf and "
+     "~/.nccl.conf."},
+    {"malformed_setting", Kind::kConfig, Severity::kWarn, kFailure, kShared | kCoincidence,
+     malformed_setting,
+     "Write NAME=value with nothing around the value, and save nccl.conf with Unix line endings."},
+    {"loopback_interface", Kind::kConfig, Severity::kWarn, kFailure, kShared, loopback_interface,
+     "Add lo to the exclusions, as in NCCL_SOCKET_IFNAME=^docker,lo, or name the interface. The "
+     "setting may come from /etc/nccl.conf in the image."},
+}};
+
+}  // namespace
+
+std::span<const Rule> software_rules() { return kSoftwareRules; }
+
+}  // namespace diag::rules
