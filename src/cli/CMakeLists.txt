@@ -4,6 +4,8 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(nccl-diag ${sources})
 target_link_libraries(nccl-diag PRIVATE
   CLI11::CLI11
+  diag_compare
+  diag_render
   diag_report
 )
 nccl_diag_precompile(nccl-diag <CLI/CLI.hpp>)

@@ -3,4 +3,8 @@
 #include <CLI/CLI.hpp>
 
 // Each function adds a subcommand whose callback does the work and sets the exit code.
-namespace diag {}  // namespace diag
+namespace diag {
+
+void add_show_command(CLI::App& app, int& exit_code);
+
+}  // namespace diag

@@ -164,6 +164,28 @@ std::vector<Finding> compare_libraries(const Report& report, double tolerance) {
            .action = "None."}};
 }
 
+double parse_tolerance(std::string_view text) {
+  const bool percent = text.ends_with('%');
+  const double value =
+      parse_number<double>(trim(text.substr(0, text.size() - percent))).value_or(-1);
+  if (!(value >= 0 && value < 100)) {
+    throw InputError(fmt::format("the tolerance '{}' is not a percentage from 0% to 99%", text));
+  }
+  if (!percent && value > 0 && value < 1) {
+    throw InputError(fmt::format("the tolerance '{}' is ambiguous: write {:g}% or {:g}%", text,
+                                 100 * value, value));
+  }
+  return value / 100;
+}
+
+Report comparison_report(const Comparison& comparison) {
+  Report report = start_report("compare");
+  report.run.finished = comparison.compared > 0 && !comparison.cut_short;
+  report.findings = comparison.findings;
+  report.coverage.not_tested = comparison.not_compared;
+  return report;
+}
+
 int exit_code_of(const Comparison& comparison) {
   if (comparison.compared == 0) return kExitBadInput;
   if (!comparison.findings.empty()) return kExitFail;

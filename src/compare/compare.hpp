@@ -45,6 +45,12 @@ Comparison library_comparison(const Report& report, double tolerance);
 // could be compared.
 std::vector<Finding> compare_libraries(const Report& report, double tolerance);
 
+// "5%" or "5", as a share. Throws InputError, also for "0.05", which could be meant either way.
+double parse_tolerance(std::string_view text);
+
+// The findings as a report, for `show` to turn into JUnit or metrics.
+Report comparison_report(const Comparison& comparison);
+
 // Ends in a newline.
 std::string render_comparison(const Comparison& comparison, bool colour);
 

@@ -28,7 +28,11 @@ FactValues facts_of(const Report& report) {
   for (const Node& node : report.nodes) {
     add("nodes", node.name);
     add("driver", node.driver);
-    for (const Gpu& gpu : node.gpus) add("GPU", gpu.model);
+    if (node.host) add("kernel", node.host->kernel);
+    for (const Gpu& gpu : node.gpus) {
+      add("GPU", gpu.model);
+      add("GPU firmware", gpu.vbios);
+    }
     for (const RdmaDevice& device : node.rdma) {
       add("NIC firmware", device.firmware);
       if (device.rate_gbit) add("NIC rate", fmt::format("{:g} Gbit/s", *device.rate_gbit));
@@ -74,6 +78,9 @@ std::vector<Difference> differences_between(const Report& old, const Report& now
   };
   const FactValues new_facts = facts_of(now);
   for (const auto& [what, before] : facts_of(old)) {
+    // A log names only the network, and a report the transports inside a node too.
+    if (what == "transport" && (old.run.command == "import") != (now.run.command == "import"))
+      continue;
     if (new_facts.contains(what)) add(what, before, new_facts.at(what));
   }
   // A log shows only some settings, so there an absent one is unknown, not unset.

@@ -1,7 +1,7 @@
 #include "compare/judge.hpp"
 
 #include <cmath>
-#include <span>
+#include <utility>
 
 #include "base/stats.hpp"
 
@@ -9,7 +9,7 @@
 namespace diag {
 namespace {
 
-constexpr double kFalseAlarmRisk = 0.01;  // for a whole comparison
+constexpr double kFalseAlarmRisk = 0.001;  // for a whole comparison
 constexpr size_t kFewestRepeats = 3;
 constexpr double kMedianError = 1.2533;  // of a median, over that of a mean
 
@@ -32,6 +32,8 @@ struct Estimate {
 };
 
 double cost_of(const Measurement& m) {
+  // From ten seconds on, nccl-tests prints a time with two digits: 1.6e+07.
+  if (m.step == "import" && m.time_us >= 1e7 && m.algbw > 0) return -std::log(m.algbw * 1e3);
   return std::log(m.time_us) - std::log(static_cast<double>(m.bytes));
 }
 
@@ -44,8 +46,10 @@ std::vector<double> values_of(const Samples& samples, Value value) {
 
 // From the quartiles, which ignore an outlier but still see a fabric with two tiers.
 double error_of_median(const std::vector<double>& values) {
-  const double deviation = (quantile(values, 0.75) - quantile(values, 0.25)) / 1.349;
-  return kMedianError * deviation / std::sqrt(static_cast<double>(values.size()));
+  const auto count = static_cast<double>(values.size());
+  const double normal_range = 1.349 / (1 + 1.8 / count);  // of so many values, in deviations
+  const double deviation = (quantile(values, 0.75) - quantile(values, 0.25)) / normal_range;
+  return kMedianError * deviation / std::sqrt(count);
 }
 
 double error_within(const Measurement& m) {
@@ -98,29 +102,6 @@ Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, 
   return estimate;
 }
 
-// The cell and those of about two sizes on each side.
-std::span<const Estimate> around(const std::vector<Estimate>& cells, size_t i) {
-  constexpr size_t kReach = 4;
-  const size_t first = i - std::min(i, kReach);
-  return std::span(cells).subspan(first, std::min(cells.size(), i + kReach + 1) - first);
-}
-
-// A few repeats can agree by luck, and one reading shows no noise at all. Nearby sizes tell more.
-double error_nearby(const std::vector<Estimate>& cells, size_t i) {
-  const auto nearby = around(cells, i);
-  std::vector<double> errors;
-  std::vector<double> steps;
-  for (size_t j = 0; j < nearby.size(); ++j) {
-    errors.push_back(nearby[j].error);
-    if (j == 0 || &nearby[j] == &cells[i] || &nearby[j - 1] == &cells[i]) continue;
-    steps.push_back(std::abs(nearby[j].slowdown - nearby[j - 1].slowdown));
-  }
-  // The lower quartile, so that a real step between two sizes is not taken for noise.
-  constexpr double kQuartileOfStep = 0.4506;  // in standard errors of one slowdown
-  const bool by_steps = cells[i].repeats < kFewestRepeats && steps.size() >= kFewestRepeats;
-  return std::max(median(errors), by_steps ? quantile(steps, 0.25) / kQuartileOfStep : 0.0);
-}
-
 // How many standard errors chance exceeds, in any of the cells, with the accepted risk.
 double critical_value(size_t cells, std::optional<double> freedom) {
   double z = 0;
@@ -131,14 +112,45 @@ double critical_value(size_t cells, std::optional<double> freedom) {
               (5 * std::pow(z, 4) + 16 * z * z + 3) / (96 * *freedom * *freedom));
 }
 
+// From differences between slowdowns that would be equal but for noise. Empty if they are too few.
+std::optional<double> noise_of_gaps(const std::vector<double>& gaps, size_t judged) {
+  constexpr double kMedianGap = 0.954;  // in standard errors of one slowdown
+  if (gaps.size() < kFewestRepeats) return std::nullopt;
+  return critical_value(judged, 2 * gaps.size()) * median(gaps) / kMedianGap;
+}
+
+// A few repeats can agree by luck, and one reading shows no noise at all. Nearby sizes tell more.
+double noise_seen(const std::vector<Estimate>& cells, size_t i, size_t judged) {
+  constexpr size_t kReach = 8;
+  std::vector<double> errors;
+  std::vector<double> between_sizes;
+  std::vector<double> between_placements;
+  std::array<const Estimate*, 2> previous{};  // out of place and in place
+  for (size_t j = i - std::min(i, kReach); j < std::min(cells.size(), i + kReach + 1); ++j) {
+    const Estimate& cell = cells[j];
+    errors.push_back(cell.error);
+    if (cell.key.in_place && previous[0] != nullptr && previous[0]->key.bytes == cell.key.bytes) {
+      between_placements.push_back(std::abs(cell.slowdown - previous[0]->slowdown));
+    }
+    if (cell.key.bytes == cells[i].key.bytes) continue;
+    const Estimate* before = std::exchange(previous[cell.key.in_place ? 1 : 0], &cell);
+    if (before != nullptr) between_sizes.push_back(std::abs(cell.slowdown - before->slowdown));
+  }
+  const double error = std::max(cells[i].error, median(errors));
+  if (cells[i].repeats >= kFewestRepeats) {
+    return critical_value(judged, 2 * (cells[i].repeats - 1)) * error;
+  }
+  // A real change that depends on size, or on placement, widens one kind of gap but not the other.
+  const double by_sizes = noise_of_gaps(between_sizes, judged).value_or(0);
+  const double by_placements = noise_of_gaps(between_placements, judged).value_or(by_sizes);
+  return std::max(critical_value(judged, std::nullopt) * error, std::min(by_sizes, by_placements));
+}
+
 double noise_of(const std::vector<Estimate>& cells, size_t i, const Shape& shape,
                 const JudgeOptions& options) {
   const Estimate& cell = cells[i];
-  std::optional<double> freedom;
-  if (cell.repeats >= kFewestRepeats) freedom = 2.0 * static_cast<double>(cell.repeats - 1);
-  const double seen =
-      critical_value(options.cells, freedom) * std::max(cell.error, error_nearby(cells, i));
-  if (options.alternated && freedom) return seen;
+  const double seen = noise_seen(cells, i, options.cells);
+  if (options.alternated && cell.repeats >= kFewestRepeats) return seen;
   const double z = critical_value(options.cells, std::nullopt);
   const double jitter_us =
       options.cpu_backend ? kCpuJitterUs * std::max<size_t>(shape.ranks, 2) / 2 : kGpuJitterUs;

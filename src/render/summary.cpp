@@ -80,6 +80,12 @@ std::string label_of(const Headline& headline) {
   return label;
 }
 
+std::string expectation_of(const Headline& headline) {
+  if (!headline.expected_busbw) return "unknown";
+  return fmt::format("{} ({:.0f}%)", format_figure(*headline.expected_busbw),
+                     100 * headline.busbw / *headline.expected_busbw);
+}
+
 std::string verdict_sentence(const Report& report) {
   const size_t faults = count_findings(report, Severity::kFail);
   const size_t warnings = count_findings(report, Severity::kWarn);
@@ -99,7 +105,7 @@ std::string run_sentence(const Report& report) {
   for (const LibraryInfo& library : run.libraries) versions.push_back(library.version);
   if (run.backend || !versions.empty()) {
     const std::string backend = run.backend ? name_of(*run.backend) : "library";
-    parts.push_back(backend + " " + (versions.empty() ? "backend" : join(versions, " and ")));
+    parts.push_back(backend + " " + (versions.empty() ? "backend" : join_some(versions, 2)));
   }
   if (run.machine_type) parts.push_back(*run.machine_type);
   if (run.level) parts.push_back("level " + name_of(*run.level));

@@ -21,6 +21,8 @@ struct Headline {
 std::vector<Headline> headlines_of(const Report& report);
 // "world all_reduce, 16 ranks on 2 nodes".
 std::string label_of(const Headline& headline);
+// "48.5 (97%)", or "unknown".
+std::string expectation_of(const Headline& headline);
 
 // "2 faults found".
 std::string verdict_sentence(const Report& report);

@@ -62,14 +62,9 @@ std::string bandwidth_text(const Report& report) {
   width = std::min(width, kLineWidth / 2);
   std::vector<std::string> lines;
   for (const Headline& headline : headlines) {
-    std::string expected = "unknown";
-    if (headline.expected_busbw) {
-      expected = fmt::format("{} ({:.0f}%)", format_figure(*headline.expected_busbw),
-                             100 * headline.busbw / *headline.expected_busbw);
-    }
     lines.push_back(fmt::format("  {:<{}} {:>8} {:>8}  {}", printable(label_of(headline)), width,
                                 format_figure(headline.busbw), format_figure(headline.lowest_busbw),
-                                expected));
+                                expectation_of(headline)));
   }
   return fmt::format("\n{:<{}} {:>8} {:>8}  expected\n", "Bus bandwidth, GB/s", width + 2, "median",
                      "lowest") +
@@ -112,6 +107,14 @@ std::string render_text(const Report& report, bool colour) {
   }
   if (!notes.empty()) text += "\n" + first_lines(notes, kMostNotes);
   return text + bandwidth_text(report) + coverage_text(report.coverage);
+}
+
+void print_output(std::string_view text, int fd) {
+  try {
+    write_all(fd, text);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::broken_pipe) throw;
+  }
 }
 
 bool wants_colour(int fd) {

@@ -10,4 +10,7 @@ std::string render_text(const Report& report, bool colour);
 // Whether the descriptor is a terminal whose user has not turned colour off with NO_COLOR.
 bool wants_colour(int fd);
 
+// A reader that has had enough, such as `head`, is no error. Any other failure to write throws.
+void print_output(std::string_view text, int fd = 1);
+
 }  // namespace diag

@@ -1,0 +1,54 @@
+#include <unistd.h>
+
+#include "base/file.hpp"
+#include "cli/commands.hpp"
+#include "render/formats.hpp"
+#include "render/text.hpp"
+#include "report/read.hpp"
+
+namespace diag {
+namespace {
+
+struct ShowOptions {
+  std::string path;
+  std::string format = "text";
+  bool suspects = false;
+  bool exit_code = false;
+};
+
+int show(const ShowOptions& options) {
+  const std::string text = read_text(options.path, kMostInputBytes);
+  const std::string name = input_name(options.path);
+  if (options.format == "json") {
+    const ExtractedReport extracted = extract_report_json(text, name);
+    print_output(extracted.json);
+    return extracted.exit_code;
+  }
+  const Report report = parse_report(text, name);
+  print_output(options.suspects                 ? render_suspects(report)
+               : options.format == "html"       ? render_html(report)
+               : options.format == "junit"      ? render_junit(report)
+               : options.format == "prometheus" ? render_prometheus(report)
+                                                : render_text(report, wants_colour(STDOUT_FILENO)));
+  return exit_code_of(report);
+}
+
+}  // namespace
+
+void add_show_command(CLI::App& app, int& exit_code) {
+  const auto options = std::make_shared<ShowOptions>();
+  auto* command = app.add_subcommand("show", "Render a report, or the report inside a pod's log");
+  command->add_option("REPORT", options->path, "A file, or - for standard input")->required();
+  auto* format = command->add_option("--format", options->format, "What to print")
+                     ->check(CLI::IsMember({"text", "json", "html", "junit", "prometheus"}))
+                     ->capture_default_str();
+  command->add_flag("--suspects", options->suspects, "Print only the nodes to drain, one a line")
+      ->excludes(format);
+  command->add_flag("--exit-code", options->exit_code, "Exit as the run did, by its verdict");
+  command->callback([options, &exit_code] {
+    const int by_verdict = show(*options);
+    if (options->exit_code) exit_code = by_verdict;
+  });
+}
+
+}  // namespace diag

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "report/report.hpp"
+
+// Each result ends in a newline, unless it is empty.
+namespace diag {
+
+// One self-contained page.
+std::string render_html(const Report& report);
+std::string render_junit(const Report& report);
+// For the node exporter's textfile collector.
+std::string render_prometheus(const Report& report);
+// The nodes to drain, one a line. A shell takes each line as one word, and never as an option.
+std::string render_suspects(const Report& report);
+
+}  // namespace diag

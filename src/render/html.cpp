@@ -1,0 +1,112 @@
+#include "base/text.hpp"
+#include "page_assets.hpp"
+#include "render/charts.hpp"
+#include "render/formats.hpp"
+#include "render/layouts.hpp"
+#include "render/markup.hpp"
+#include "render/summary.hpp"
+
+namespace diag {
+namespace {
+
+constexpr size_t kMostPageNames = 64;
+
+std::string findings_html(const Report& report) {
+  constexpr size_t kMostOpen = 2;
+  std::string html;
+  size_t shown = 0;
+  for (const Finding* finding : findings_by_severity(report)) {
+    const bool open = finding->severity != Severity::kInfo && shown++ < kMostOpen;
+    html += fmt::format(
+        R"(<details class="finding"{0}><summary><span class="badge {1}">{1}</span> {2}</summary><dl>)",
+        open ? " open" : "", name_of(finding->severity), escape_markup(finding->summary));
+    const auto add = [&](std::string_view label, const std::vector<std::string>& values) {
+      if (values.empty() || values[0].empty()) return;
+      html += fmt::format("<dt>{}</dt>", label);
+      for (const std::string& value : values) html += "<dd>" + escape_markup(value) + "</dd>";
+    };
+    add("Where", {place_of(*finding, kMostPageNames)});
+    add("Evidence", evidence_of(*finding, kMostPageNames));
+    add("Action", {finding->action});
+    add("Id", {finding->id});
+    html += "</dl></details>\n";
+  }
+  return html.empty() ? "<p>None.</p>" : html;
+}
+
+std::string headlines_html(const Report& report) {
+  std::string rows;
+  for (const Headline& headline : headlines_of(report)) {
+    rows += fmt::format("<tr><td>{}<td>{}<td>{}<td>{}\n", escape_markup(label_of(headline)),
+                        format_figure(headline.busbw), format_figure(headline.lowest_busbw),
+                        expectation_of(headline));
+  }
+  if (rows.empty()) return "<p>Nothing was measured.</p>";
+  return "<table><tr><th>GB/s<th>median<th>lowest<th>expected\n" + rows + "</table>";
+}
+
+std::string coverage_html(const Coverage& coverage) {
+  const std::string tested = coverage_sentence(coverage);
+  std::string html = tested.empty() ? "" : "<p>Tested " + tested + ".</p>";
+  for (const Gap& gap : coverage.not_tested) {
+    html += "<p>Not tested: " + escape_markup(gap.what + ": " + gap.reason) + "</p>\n";
+  }
+  return html.empty() ? "<p>The report lists nothing as untested.</p>" : html;
+}
+
+// Inside a script element, only "<" can end the text.
+std::string page_data(const Report& report) {
+  Json data = heat_maps(report);
+  data["sizes"] = size_charts(report);
+  data["ranks"] = rank_charts(report);
+  data["rank_nodes"] = Json::array();
+  for (const Rank& rank : report.ranks) data["rank_nodes"].push_back(printable(rank.node));
+  std::string safe;
+  for (const char c : dump(data)) safe += c == '<' ? "\\u003c" : std::string_view(&c, 1);
+  return safe;
+}
+
+}  // namespace
+
+std::string render_html(const Report& report) {
+  const std::vector<std::string> drain = nodes_to_drain(report);
+  return fmt::format(
+      R"(<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'">
+<title>nccl-diag: {verdict}</title>
+<style>{style}</style>
+<h1><span class="badge {verdict}">{verdict}</span> {sentence}</h1>
+<p class="quiet">{run}, {started}</p>
+{drain}
+<div class="top">
+<section><h2>Findings</h2><div class="scroll">{findings}</div></section>
+<section id="first-map"><noscript>The charts need JavaScript.</noscript></section>
+</div>
+<section id="maps" hidden><h2>Node by node</h2></section>
+<section><h2>Bus bandwidth</h2>{headlines}</section>
+<section id="sizes" hidden><h2>Bandwidth against size</h2></section>
+<section id="ranks" hidden><h2>Spread over ranks</h2></section>
+<section><h2>Coverage</h2><div class="scroll">{coverage}</div></section>
+<section><h2>Layout of the nodes</h2><div class="scroll">{layouts}</div></section>
+<script type="application/json" id="data">{data}</script>
+<script>{script}</script>
+</html>
+)",
+      fmt::arg("verdict", name_of(verdict_of(report))), fmt::arg("style", kPageStyle),
+      fmt::arg("sentence", verdict_sentence(report)),
+      fmt::arg("run", escape_markup(run_sentence(report))),
+      fmt::arg("started", escape_markup(report.run.started_at)),
+      fmt::arg("drain", drain.empty() ? ""
+                                      : "<p><b>Nodes to drain:</b> " +
+                                            escape_markup(join_some(drain, 16)) + "</p>"),
+      fmt::arg("findings", findings_html(report)), fmt::arg("headlines", headlines_html(report)),
+      fmt::arg("coverage", coverage_html(report.coverage)),
+      fmt::arg("layouts", layouts_html(report)), fmt::arg("data", page_data(report)),
+      fmt::arg("script", kPageScript));
+}
+
+}  // namespace diag

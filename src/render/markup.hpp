@@ -1,0 +1,11 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace diag {
+
+// Safe as text or as a quoted attribute of HTML and XML.
+std::string escape_markup(std::string_view text);
+
+}  // namespace diag

@@ -1,0 +1,109 @@
+#include <ctime>
+
+#include "base/text.hpp"
+#include "render/formats.hpp"
+#include "render/summary.hpp"
+
+namespace diag {
+namespace {
+
+using Labels = std::vector<std::pair<const char*, std::string>>;
+// By their labels' text: the collector rejects a whole file that has a series twice.
+using Gauge = std::map<std::string, double>;
+
+std::string label_text(const Labels& labels) {
+  std::vector<std::string> pairs;
+  for (const auto& [name, value] : labels) {
+    // Once printable, a value has only the quote and the backslash to escape, as JSON does.
+    if (!value.empty()) pairs.push_back(fmt::format("{}={}", name, dump(printable(value))));
+  }
+  return pairs.empty() ? "" : "{" + join(pairs, ",") + "}";
+}
+
+std::string gauge_text(std::string_view name, std::string_view help, const Gauge& gauge) {
+  if (gauge.empty()) return "";
+  std::string text =
+      fmt::format("# HELP nccl_diag_{0} {1}\n# TYPE nccl_diag_{0} gauge\n", name, help);
+  for (const auto& [labels, value] : gauge) {
+    text += fmt::format("nccl_diag_{}{} {}\n", name, labels, value);
+  }
+  return text;
+}
+
+std::string finding_gauges(const Report& report) {
+  Gauge verdicts;
+  for (const Verdict verdict : all_values<Verdict>()) {
+    verdicts[label_text({{"verdict", name_of(verdict)}})] = verdict == verdict_of(report) ? 1 : 0;
+  }
+  Gauge findings;
+  for (const Severity severity : all_values<Severity>()) {
+    findings[label_text({{"severity", name_of(severity)}})] =
+        std::ranges::count(report.findings, severity, &Finding::severity);
+  }
+  Gauge suspects;
+  for (const Finding& finding : report.findings) {
+    for (const Suspect& suspect : finding.suspects) {
+      suspects[label_text({{"node", suspect.node},
+                           {"gpu", suspect.gpu.value_or("")},
+                           {"nic", suspect.nic.value_or("")},
+                           {"id", finding.id},
+                           {"kind", name_of(finding.kind)},
+                           {"scope", name_of(finding.scope)},
+                           {"severity", name_of(finding.severity)}})] = 1;
+    }
+  }
+  Gauge drain;
+  for (const auto& node : nodes_to_drain(report)) drain[label_text({{"node", node}})] = 1;
+  return gauge_text("verdict", "1 for the report's verdict, and 0 for the others.", verdicts) +
+         gauge_text("findings", "Findings of each severity.", findings) +
+         gauge_text("suspect", "1 for each part that a finding names.", suspects) +
+         gauge_text("drain", "1 for each node that a fault singles out.", drain);
+}
+
+std::string bandwidth_gauges(const Report& report) {
+  constexpr double kBytesPerGb = 1e9;
+  Gauge medians;
+  Gauge lowest;
+  Gauge expected;
+  for (const Headline& headline : headlines_of(report)) {
+    const bool listed = headline.shape.ranks > 0;
+    const std::string labels =
+        label_text({{"step", headline.step},
+                    {"operation", headline.operation},
+                    {"ranks", listed ? std::to_string(headline.shape.ranks) : ""},
+                    {"nodes", listed ? std::to_string(headline.shape.nodes) : ""},
+                    {"library", headline.library ? std::to_string(*headline.library) : ""}});
+    medians[labels] = headline.busbw * kBytesPerGb;
+    lowest[labels] = headline.lowest_busbw * kBytesPerGb;
+    if (headline.expected_busbw) expected[labels] = *headline.expected_busbw * kBytesPerGb;
+  }
+  return gauge_text("busbw_bytes_per_second", "Median bus bandwidth.", medians) +
+         gauge_text("lowest_busbw_bytes_per_second", "Lowest bus bandwidth.", lowest) +
+         gauge_text("expected_busbw_bytes_per_second", "What the links should carry.", expected);
+}
+
+std::string run_gauges(const Report& report) {
+  Gauge tested;
+  const auto add = [&](const char* what, const std::optional<Share>& share) {
+    if (!share || share->total == 0) return;
+    tested[label_text({{"what", what}})] = static_cast<double>(share->tested) / share->total;
+  };
+  add("nodes", report.coverage.nodes);
+  add("nics", report.coverage.nics);
+  add("paths", report.coverage.paths);
+  Gauge started;
+  if (std::tm time{}; strptime(report.run.started_at.c_str(), "%Y-%m-%dT%H:%M:%SZ", &time)) {
+    started[""] = timegm(&time);
+  }
+  return gauge_text("tested_ratio", "The share that was tested.", tested) +
+         gauge_text("start_time_seconds", "When the run started, in Unix time.", started) +
+         gauge_text("duration_seconds", "How long the run took.", {{"", report.run.duration_s}});
+}
+
+}  // namespace
+
+std::string render_prometheus(const Report& report) {
+  return finding_gauges(report) + bandwidth_gauges(report) + run_gauges(report);
+}
+
+}  // namespace diag

@@ -1,0 +1,201 @@
+#include "compare/compare.hpp"
+
+#include <random>
+
+#include "support/support.hpp"
+
+namespace diag {
+namespace {
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+constexpr uint64_t kMib = 1 << 20;
+
+Report two_nodes(BackendKind backend = BackendKind::kNccl) {
+  Report report = start_report("run");
+  report.run.backend = backend;
+  report.run.finished = true;
+  report.nodes = {{.name = "a"}, {.name = "b"}};
+  report.ranks = {{.rank = 0, .node = "a"}, {.rank = 1, .node = "b"}};
+  return report;
+}
+
+Measurement timed(const char* step, const char* collective, uint64_t bytes, double time_us) {
+  const double bandwidth = bytes / 1e3 / time_us;
+  return {.step = step,
+          .collective = collective,
+          .bytes = bytes,
+          .type = "float",
+          .ranks = {0, 1},
+          .time_us = time_us,
+          .algbw = bandwidth,
+          .busbw = bandwidth};
+}
+
+// 20 us of latency and 40 GB/s, with times scaled by `factor`.
+Report swept(const std::function<double(uint64_t bytes, bool in_place)>& factor,
+             Report report = two_nodes()) {
+  for (uint64_t bytes = 1024; bytes <= 1024 * kMib; bytes *= 4) {
+    for (const bool in_place : {false, true}) {
+      report.measurements.push_back(
+          timed("bench", "all_reduce", bytes, (20 + bytes / 40e3) * factor(bytes, in_place)));
+      report.measurements.back().in_place = in_place;
+    }
+  }
+  return report;
+}
+
+Report steady(double factor = 1, const Report& report = two_nodes()) {
+  return swept([&](uint64_t, bool) { return factor; }, report);
+}
+
+TEST(Compare, ALossCountsOnlyBeyondTheTolerance) {
+  EXPECT_EQ(exit_code_of(compare(steady(), steady(1.04), 0.05)), 0);
+  EXPECT_EQ(exit_code_of(compare(steady(), steady(1.07), 0.05)), 1);
+  EXPECT_EQ(exit_code_of(compare(steady(), steady(1.07), 0.10)), 0);
+  const Comparison faster = compare(steady(), steady(0.5), 0.05);
+  EXPECT_EQ(exit_code_of(faster), 0);
+  ASSERT_EQ(faster.changes.size(), 22);
+  EXPECT_NEAR(faster.changes[0].change, 1, 1e-9);
+}
+
+TEST(Compare, NamesTheOneSlowerSizeButNotALoneOutlier) {
+  const Comparison slower =
+      compare(steady(), swept([](uint64_t bytes, bool) { return bytes == kMib ? 1.25 : 1; }), 0.05);
+  ASSERT_EQ(slower.findings.size(), 1);
+  EXPECT_THAT(slower.findings[0].summary, HasSubstr("20% less bandwidth at 1 MiB"));
+  EXPECT_EQ(slower.findings[0].evidence["slower_sizes"], Json::array({kMib}));
+  test::expect_valid(comparison_report(slower));
+  const auto outlier = [](uint64_t bytes, bool in_place) {
+    return bytes == kMib && in_place ? 2 : 1;
+  };
+  EXPECT_THAT(compare(steady(), swept(outlier), 0.05).findings, IsEmpty());
+  const auto in_place_only = [](uint64_t, bool in_place) { return in_place ? 2 : 1; };
+  EXPECT_EQ(exit_code_of(compare(steady(), swept(in_place_only), 0.05)), 1);
+}
+
+TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
+  std::mt19937 random(1);
+  std::lognormal_distribution noise(0.0, 0.04);
+  const auto noisy = [&](double factor) {
+    return swept([&](uint64_t, bool) { return factor * noise(random); });
+  };
+  int alarms = 0;
+  int caught = 0;
+  for (int i = 0; i < 200; ++i) {
+    alarms += exit_code_of(compare(noisy(1), noisy(1), 0.05));
+    caught += exit_code_of(compare(noisy(1), noisy(1.4), 0.05));
+  }
+  EXPECT_LE(alarms, 1);
+  EXPECT_EQ(caught, 200);
+}
+
+TEST(Compare, ProbesMatchAsAPopulationWhateverTheirSize) {
+  std::mt19937 random(2);
+  std::lognormal_distribution noise(0.0, 0.03);
+  const auto probed = [&](double busbw) {
+    Report report = two_nodes(BackendKind::kCpu);
+    for (int i = 0; i < 100; ++i) {
+      const uint64_t bytes = 2 * kMib + random() % kMib;
+      report.measurements.push_back(
+          timed("rail", "broadcast", bytes, bytes / 1e3 / busbw * noise(random)));
+      report.measurements.push_back(timed("follow_up", "broadcast", bytes, random()));
+    }
+    return report;
+  };
+  for (int i = 0; i < 20; ++i) {
+    EXPECT_THAT(compare(probed(0.012), probed(0.012), 0.05).changes, IsEmpty());
+    const Comparison slowed = compare(probed(0.012), probed(0.0108), 0.05);
+    ASSERT_EQ(slowed.changes.size(), 1);
+    EXPECT_NEAR(slowed.changes[0].change, -0.1, 0.02);
+  }
+}
+
+TEST(Compare, SmallSizesOnTheCpuBackendMayVarySeveralFold) {
+  const auto busy = [](uint64_t bytes, bool) { return bytes <= kMib ? 8 : 1; };
+  const Report cpu = two_nodes(BackendKind::kCpu);
+  const Comparison comparison = compare(steady(1, cpu), swept(busy, cpu), 0.05);
+  EXPECT_THAT(comparison.findings, IsEmpty());
+  EXPECT_GE(comparison.too_noisy, 12);
+  EXPECT_EQ(exit_code_of(compare(steady(), swept(busy), 0.05)), 1);
+}
+
+TEST(Compare, SaysWhyNothingIsComparable) {
+  Report one_node = steady();
+  one_node.ranks[1].node = "a";
+  for (const auto& [now, why] : std::vector<std::pair<Report, std::string>>{
+           {one_node, "2 ranks on 1 node: only the new run has it"},
+           {two_nodes(), "the new run: it has nothing to compare"},
+           {steady(1, two_nodes(BackendKind::kCpu)), "nccl backend and the new one cpu"}}) {
+    const Comparison comparison = compare(steady(), now, 0.05);
+    EXPECT_EQ(exit_code_of(comparison), 2);
+    EXPECT_THAT(render_comparison(comparison, false), HasSubstr(why));
+  }
+}
+
+TEST(Compare, ANewFaultOrAnUnfinishedRunDoesNotPassTheGate) {
+  Report corrupt = steady();
+  corrupt.findings.push_back({.id = "c", .kind = Kind::kCorruption, .summary = "s", .action = "a"});
+  EXPECT_EQ(exit_code_of(compare(steady(), corrupt, 0.05)), 1);
+  EXPECT_EQ(exit_code_of(compare(corrupt, corrupt, 0.05)), 0);
+  Report stopped = steady();
+  stopped.run.finished = false;
+  stopped.measurements.resize(4);
+  EXPECT_EQ(exit_code_of(compare(steady(), stopped, 0.05)), 3);
+}
+
+TEST(Compare, ListsWhatElseChangedAsText) {
+  Report old = steady();
+  Report now = steady(2);
+  old.run.libraries = {{"2.27.7"}};
+  now.run.libraries = {{"2.28.9"}};
+  old.nodes[0].driver = "570";
+  now.nodes[0].driver = "580";
+  now.run.image = "known on one side only";
+  now.run.settings["NCCL_ALGO"] = "\x1b[2J";
+  old.ranks[0].path = TrafficPath{.transports = {"NET/IB"}};
+  now.ranks[0].path = TrafficPath{.transports = {"NET/Socket"}};
+  EXPECT_THAT(render_comparison(compare(old, now, 0.05), false),
+              HasSubstr("Also changed\n  driver: 570 -> 580\n  library: 2.27.7 -> 2.28.9\n"
+                        "  transport: NET/IB -> NET/Socket\n  NCCL_ALGO: unset -> \\x1b[2J\n\n"));
+}
+
+TEST(Compare, ToleranceIsAPercentage) {
+  EXPECT_EQ(parse_tolerance("10"), 0.1);
+  EXPECT_EQ(parse_tolerance("0.5%"), 0.005);
+  for (const char* text : {"0.05", "-1", "100", "nan", "", "%"}) {
+    EXPECT_THROW(parse_tolerance(text), InputError) << text;
+  }
+}
+
+// Five alternating repeats that drift by half, with 3% of noise and some threefold outliers.
+Report alternated(std::mt19937& random, double factor_at_1_mib) {
+  std::lognormal_distribution noise(0.0, 0.03);
+  Report report = two_nodes();
+  for (uint64_t bytes = 1024; bytes <= 1024 * kMib; bytes *= 4) {
+    for (int turn = 0; turn < 10; ++turn) {
+      const int round = turn / 2;
+      double time_us = (20 + bytes / 40e3) * (1 + 0.1 * round) * noise(random);
+      if (turn == static_cast<int>(random() % 10) && round == 3) time_us *= 3;
+      if (turn % 2 == 1 && bytes == kMib) time_us *= factor_at_1_mib;
+      report.measurements.push_back(timed("libraries", "all_reduce", bytes, time_us));
+      report.measurements.back().round = round;
+      report.measurements.back().library = turn % 2;
+    }
+  }
+  return report;
+}
+
+TEST(CompareLibraries, FindsTheOneSlowerSizeThroughDriftAndOutliers) {
+  std::mt19937 random(3);
+  for (int i = 0; i < 50; ++i) {
+    EXPECT_EQ(compare_libraries(alternated(random, 1), 0.05).at(0).id, "libraries_compared");
+    const auto findings = compare_libraries(alternated(random, 1.6), 0.05);
+    ASSERT_EQ(findings.at(0).id, "regression");
+    EXPECT_EQ(findings[0].evidence["slower_sizes"], Json::array({kMib}));
+  }
+  EXPECT_EQ(compare_libraries(steady(), 0.05).at(0).severity, Severity::kWarn);
+}
+
+}  // namespace
+}  // namespace diag

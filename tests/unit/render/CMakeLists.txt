@@ -1,0 +1,1 @@
+nccl_diag_test(render unit diag_render)
