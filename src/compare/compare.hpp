@@ -10,7 +10,7 @@ inline constexpr double kDefaultTolerance = 0.05;
 // A difference beyond both the tolerance and the noise.
 struct Change {
   std::string series;             // "all_reduce float sum, 16 ranks on 2 nodes"
-  std::optional<uint64_t> bytes;  // empty for probes, whose size fits a time budget
+  std::optional<uint64_t> bytes;  // empty for the median of all probes, or of all sizes
   bool in_place = false;
   double old_busbw = 0;
   double new_busbw = 0;

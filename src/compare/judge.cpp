@@ -146,16 +146,33 @@ double noise_seen(const std::vector<Estimate>& cells, size_t i, size_t judged) {
   return std::max(critical_value(judged, std::nullopt) * error, std::min(by_sizes, by_placements));
 }
 
-double noise_of(const std::vector<Estimate>& cells, size_t i, const Shape& shape,
-                const JudgeOptions& options) {
-  const Estimate& cell = cells[i];
-  const double seen = noise_seen(cells, i, options.cells);
-  if (options.alternated && cell.repeats >= kFewestRepeats) return seen;
+double noise_unseen(const Estimate& cell, const Shape& shape, const JudgeOptions& options) {
+  if (options.alternated && cell.repeats >= kFewestRepeats) return 0;
   const double z = critical_value(options.cells, std::nullopt);
   const double jitter_us =
       options.cpu_backend ? kCpuJitterUs * std::max<size_t>(shape.ranks, 2) / 2 : kGpuJitterUs;
   const double loopback = options.cpu_backend && shape.nodes == 1 ? kLoopbackShare : 0;
-  return std::hypot(seen, std::log1p(z * jitter_us / cell.time_us), z * loopback);
+  return std::hypot(std::log1p(z * jitter_us / cell.time_us), z * loopback);
+}
+
+// A loss that all sizes share can hide in the noise of each, and still be plain in their median.
+std::optional<Change> overall_change(const Series& series, const std::vector<Estimate>& cells,
+                                     const JudgeOptions& options, double threshold) {
+  std::vector<Estimate> steady;
+  std::vector<double> slowdowns;
+  for (const Estimate& cell : cells) {
+    if (noise_unseen(cell, series.shape, options) > threshold) continue;
+    steady.push_back(cell);
+    slowdowns.push_back(cell.slowdown);
+  }
+  if (steady.size() <= kFewestRepeats) return std::nullopt;
+  const double noise =
+      critical_value(options.cells, steady.size() - 1) * error_of_median(slowdowns);
+  const double slowdown = median(slowdowns);
+  if (std::abs(slowdown) <= std::max(threshold, noise)) return std::nullopt;
+  return Change{series.label,           std::nullopt,           false,
+                steady.back().busbw[0], steady.back().busbw[1], std::expm1(-slowdown),
+                -std::expm1(-noise)};
 }
 
 // Real logs have lone outliers of a factor of two. Where a size was read both in and out of
@@ -185,11 +202,13 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
   }
   for (size_t i = 0; i < cells.size(); ++i) {
     Estimate& cell = cells[i];
-    cell.noise = noise_of(cells, i, series.shape, options);
+    cell.noise =
+        std::hypot(noise_seen(cells, i, options.cells), noise_unseen(cell, series.shape, options));
     const int sign = cell.slowdown > 0 ? 1 : -1;
     const double bar = std::max(threshold, cell.noise);
     if (cell.slowdown * sign > bar && cell.slowdown_of_fastest * sign > bar / 2) cell.sign = sign;
   }
+  const size_t earlier_changes = comparison.changes.size();
   for (size_t i = 0; i < cells.size(); ++i) {
     const Estimate& cell = cells[i];
     const double noise = -std::expm1(-cell.noise);
@@ -200,6 +219,12 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
     } else if (noise > 2 * options.tolerance) {
       ++comparison.too_noisy;
     }
+  }
+  const auto overall = overall_change(series, cells, options, threshold);
+  if (overall &&
+      std::none_of(comparison.changes.begin() + earlier_changes, comparison.changes.end(),
+                   [&](const Change& c) { return c.change * overall->change > 0; })) {
+    comparison.changes.push_back(*overall);
   }
 }
 

@@ -33,7 +33,7 @@ std::string change_tables(const std::vector<Change>& changes) {
                           "size", "old GB/s", "new GB/s", "change", "noise");
     }
     series = &change.series;
-    const std::string size = change.bytes ? format_bytes(*change.bytes) : "all probes";
+    const std::string size = change.bytes ? format_bytes(*change.bytes) : "overall";
     text += fmt::format("  {:<20} {:>10.4g} {:>10.4g} {:>+7.1f}% {:>6.1f}%\n",
                         size + (change.in_place ? " in place" : ""), change.old_busbw,
                         change.new_busbw, 100 * change.change, 100 * change.noise);

@@ -84,7 +84,7 @@ TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
   int caught = 0;
   for (int i = 0; i < 200; ++i) {
     alarms += exit_code_of(compare(noisy(1), noisy(1), 0.05));
-    caught += exit_code_of(compare(noisy(1), noisy(1.4), 0.05));
+    caught += exit_code_of(compare(noisy(1), noisy(1.25), 0.05));
   }
   EXPECT_LE(alarms, 1);
   EXPECT_EQ(caught, 200);
