@@ -5,6 +5,7 @@
 // Each function adds a subcommand whose callback does the work and sets the exit code.
 namespace diag {
 
+void add_facts_command(CLI::App& app, int& exit_code);
 void add_show_command(CLI::App& app, int& exit_code);
 
 }  // namespace diag

@@ -14,6 +14,7 @@ int main(int argc, char** argv) {
   CLI::App app("Finds the faulty GPU, NIC, node or path in a GPU cluster.", "nccl-diag");
   app.set_version_flag("--version", std::string("nccl-diag ") + kVersion);
   app.require_subcommand(1);
+  add_facts_command(app, exit_code);
   add_show_command(app, exit_code);
 
   try {

@@ -1,0 +1,62 @@
+#include <unistd.h>
+
+#include "base/clock.hpp"
+#include "base/process.hpp"
+#include "cli/commands.hpp"
+#include "facts/describe.hpp"
+#include "facts/facts.hpp"
+#include "report/io.hpp"
+#include "rules/rules.hpp"
+
+namespace diag {
+namespace {
+
+struct FactsArguments {
+  FactsOptions options;
+  std::string report_path = kDefaultReportPath;
+};
+
+int report_facts(const FactsArguments& arguments) {
+  const double start_s = now_s();
+  Report report = start_report("facts");
+  Node& node = report.nodes.emplace_back(collect_facts(arguments.options));
+  const std::filesystem::path topology = arguments.options.topology_xml;
+  node.name = topology.empty() ? host_name() : topology.stem().string();
+  report.run.settings = node.settings;
+  report.findings = apply_rules(report);
+  report.coverage.steps = {"facts"};
+  report.coverage.not_tested = {{"traffic", "facts sends none; nccl-diag run does"}};
+  report.run.duration_s = now_s() - start_s;
+  report.run.finished = true;
+  write_report(report, arguments.report_path);
+  std::FILE* out = arguments.report_path == "-" ? stderr : stdout;
+  std::fputs(describe_facts(report).c_str(), out);
+  std::fflush(out);
+  return exit_code_of(report);
+}
+
+}  // namespace
+
+void add_facts_command(CLI::App& app, int& /*exit_code*/) {
+  const auto arguments = std::make_shared<FactsArguments>();
+  const CLI::Validator not_blank(
+      [](const std::string& value) { return value.empty() ? "the path is empty" : ""; }, "");
+  CLI::App* command = app.add_subcommand("facts", "Report one node's interconnect facts");
+  command
+      ->add_option("--topology", arguments->options.topology_xml,
+                   "Read an hwloc XML export in place of this machine")
+      ->type_name("HWLOC.xml")
+      ->check(not_blank);
+  command
+      ->add_option("--sysfs-root", arguments->options.sysfs_root,
+                   "Read the folder that holds sys/ in place of this machine")
+      ->type_name("DIR")
+      ->check(not_blank);
+  command->add_option("--report", arguments->report_path, "Where the report goes; - is stdout")
+      ->type_name("FILE")
+      ->capture_default_str();
+  // NVML's exit handlers could wait for a call that hung.
+  command->callback([arguments] { _exit(report_facts(*arguments)); });
+}
+
+}  // namespace diag
