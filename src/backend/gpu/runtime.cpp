@@ -101,11 +101,11 @@ ErrorKind kind_of_gpu_error(int code, Activity activity) {
   const bool kernel_died = code == 700 || code == 702 || (code >= 714 && code <= 719);
 
   if (code == kEccUncorrectable) return ErrorKind::kDevice;
+  if (code == kOutOfMemory) return ErrorKind::kSetup;
   // NCCL's kernels touch their peers' memory, and die when a peer or an NVLink does.
   if (activity == Activity::kCollective) return ErrorKind::kCommunication;
   if (kernel_died || code == kUnknown) return ErrorKind::kDevice;
-  if (activity == Activity::kOpening || code == kOutOfMemory) return ErrorKind::kSetup;
-  return ErrorKind::kCommunication;
+  return activity == Activity::kOpening ? ErrorKind::kSetup : ErrorKind::kCommunication;
 }
 
 GpuCount count_gpus(const Runtime& runtime) {
