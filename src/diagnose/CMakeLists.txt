@@ -1,0 +1,1 @@
+nccl_diag_module(diagnose diag_report)

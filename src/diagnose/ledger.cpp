@@ -1,0 +1,214 @@
+#include "diagnose/ledger.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace diag {
+namespace {
+
+// The tiers of the healthy H100 fabric that was studied lie up to this far apart.
+constexpr double kTierRatio = 0.9;
+// Rails may differ by this much, as when some GPUs are further from their NICs.
+constexpr double kRailSpread = 0.07;
+
+double order_statistic(std::vector<double>& values, double share) {
+  const auto position = static_cast<size_t>(share * static_cast<double>(values.size()));
+  const auto found = values.begin() + std::min(position, values.size() - 1);
+  std::nth_element(values.begin(), found, values.end());
+  return *found;
+}
+
+double log_distance(double a, double b) { return std::abs(std::log(a / b)); }
+
+}  // namespace
+
+double upper_median(std::vector<double> values) { return order_statistic(values, 0.5); }
+
+double healthy_rate(std::vector<double> values, double band) {
+  const double lowest = band * order_statistic(values, 0.9);
+  std::erase_if(values, [&](double value) { return value < lowest; });
+  return upper_median(std::move(values));
+}
+
+Ledger::Ledger(std::vector<End> ends, double band)
+    : ends_(std::move(ends)), band_(band), by_end_(ends_.size()) {}
+
+void Ledger::add_round(Load load, std::vector<Reading> readings) {
+  const size_t first = readings_.size();
+  for (Reading& reading : readings) {
+    reading.round = rounds();
+    if (!reading.control) {
+      by_end_[reading.pair.a].push_back(static_cast<int>(readings_.size()));
+      by_end_[reading.pair.b].push_back(static_cast<int>(readings_.size()));
+    }
+    readings_.push_back(reading);
+  }
+  rounds_.push_back({.load = load, .first = first, .last = readings_.size()});
+}
+
+bool Ledger::timed(const Reading& reading) const {
+  return reading.busbw && ends_[reading.pair.a].kind == ends_[reading.pair.b].kind;
+}
+
+bool Ledger::met(int a, int b) const {
+  return std::any_of(by_end_[a].begin(), by_end_[a].end(), [&](int index) {
+    return readings_[index].pair.a == b || readings_[index].pair.b == b;
+  });
+}
+
+std::optional<Baseline> Ledger::established(int end) const {
+  const auto kind = by_kind_.find(ends_[end].kind);
+  if (kind == by_kind_.end()) return std::nullopt;
+  Baseline baseline = kind->second;
+  const auto factor = pool_factor_.find({ends_[end].pool, ends_[end].kind});
+  if (factor != pool_factor_.end()) baseline.busbw *= factor->second;
+  return baseline;
+}
+
+Baseline Ledger::reference(const Reading& reading) const {
+  const RoundRecord& round = rounds_[reading.round];
+  Baseline baseline = established(reading.pair.a).value_or(Baseline{});
+  const auto level = round.level.find(kind_of(reading));
+  baseline.busbw *= level == round.level.end() ? round.control_level : level->second;
+  baseline.latency_us *= round.latency_level;
+  return baseline;
+}
+
+bool Ledger::quiet(int round) const {
+  return rounds_[round].load == Load::kQuiet && !rounds_[round].disturbed;
+}
+
+void Ledger::grade() {
+  if (graded_rounds_ == rounds_.size()) return;
+  const bool surveyed = std::any_of(rounds_.begin() + graded_rounds_, rounds_.end(),
+                                    [](const auto& round) { return round.load == Load::kSurvey; });
+  if (surveyed) {
+    establish();
+    graded_rounds_ = 0;
+  }
+  for (; graded_rounds_ < rounds_.size(); ++graded_rounds_) {
+    RoundRecord& round = rounds_[graded_rounds_];
+    if (round.load == Load::kSurvey) level_by_peers(round);
+    level_by_controls(round);
+  }
+  estimate_noise();
+}
+
+void Ledger::establish() {
+  std::map<int, std::vector<double>> rates;
+  std::map<int, std::vector<double>> latencies;
+  std::map<Pair, std::vector<double>> pool_rates;
+  for (const Reading& reading : readings_) {
+    if (!timed(reading) || load(reading.round) != Load::kSurvey) continue;
+    const int kind = kind_of(reading);
+    for (const double rate : *reading.busbw) {
+      rates[kind].push_back(rate);
+      pool_rates[{ends_[reading.pair.a].pool, kind}].push_back(rate);
+    }
+    if (reading.latency_us) latencies[kind].push_back(*reading.latency_us);
+  }
+  for (auto& [kind, values] : rates) by_kind_[kind].busbw = healthy_rate(std::move(values), band_);
+  for (auto& [kind, values] : latencies) by_kind_[kind].latency_us = upper_median(values);
+  pool_factor_.clear();
+  for (auto& [key, values] : pool_rates) {
+    // With fewer than five pairs, one slow end would set its own pool's rate.
+    if (values.size() < 10) continue;
+    const double factor = healthy_rate(std::move(values), band_) / by_kind_[key.b].busbw;
+    if (std::abs(factor - 1) <= kRailSpread) pool_factor_[key] = factor;
+  }
+}
+
+void Ledger::level_by_peers(RoundRecord& round) {
+  std::map<int, std::vector<double>> levels;
+  std::map<int, size_t> totals;
+  std::vector<double> latency_levels;
+  for (size_t i = round.first; i < round.last; ++i) {
+    const Reading& reading = readings_[i];
+    if (!timed(reading)) continue;
+    const Baseline baseline = *established(reading.pair.a);
+    totals[kind_of(reading)] += 2;
+    for (const double rate : *reading.busbw) {
+      const double level = rate / baseline.busbw;
+      if (level >= band_) levels[kind_of(reading)].push_back(level);
+    }
+    if (reading.latency_us) latency_levels.push_back(*reading.latency_us / baseline.latency_us);
+  }
+  round.level.clear();
+  for (auto& [kind, values] : levels) {
+    // A few pairs cannot speak for a round: they may be the faulty ones.
+    if (values.size() < 6 || values.size() * 4 < totals[kind]) continue;
+    round.level[kind] = upper_median(std::move(values));
+  }
+  if (latency_levels.size() >= 3) round.latency_level = std::max(1.0, upper_median(latency_levels));
+}
+
+void Ledger::level_by_controls(RoundRecord& round) {
+  std::vector<double> best;
+  std::vector<double> worst;
+  for (size_t i = round.first; i < round.last; ++i) {
+    const Reading& control = readings_[i];
+    if (!control.control || !timed(control)) continue;
+    const Baseline baseline = established(control.pair.a).value_or(Baseline{});
+    // The pair's own earlier rate, so that its tier does not colour the round.
+    double usual = 0;
+    for (const int index : by_end_[control.pair.a]) {
+      const Reading& earlier = readings_[index];
+      if (earlier.pair.sorted() != control.pair.sorted() || !timed(earlier)) continue;
+      if (earlier.round >= control.round) break;
+      const double dip = std::min(1.0, reference(earlier).busbw / baseline.busbw);
+      usual = std::max(usual, std::midpoint((*earlier.busbw)[0], (*earlier.busbw)[1]) / dip);
+    }
+    if (usual <= 0) continue;
+    const auto [low, high] = std::minmax((*control.busbw)[0], (*control.busbw)[1]);
+    worst.push_back(low / usual);
+    best.push_back(high / usual);
+    if (control.latency_us && baseline.latency_us > 0) {
+      round.latency_level =
+          std::max(round.latency_level, *control.latency_us / baseline.latency_us);
+    }
+  }
+  if (best.empty()) return;
+  const double level = upper_median(best);
+  round.disturbed = upper_median(worst) < band_ + 0.03;
+  if (round.disturbed) return;
+  // Well above 1, the whole survey was congested and the established rate is too low.
+  round.control_level = level < 1 ? level : std::max(1.0, level * kTierRatio);
+}
+
+// Faults repeat and mostly slow both directions, while noise does neither. The lower third of
+// the differences is used, so that dips and one-way faults have no say.
+void Ledger::estimate_noise() {
+  std::vector<double> between_directions;
+  std::vector<double> between_repeats;
+  for (size_t end = 0; end < ends_.size(); ++end) {
+    std::map<std::pair<int, Load>, std::array<double, 2>> last;
+    for (const int index : by_end_[end]) {
+      const Reading& reading = readings_[index];
+      if (!timed(reading) || reading.pair.sorted().a != static_cast<int>(end)) continue;
+      std::array<double, 2> rates = *reading.busbw;
+      if (reading.pair.a > reading.pair.b) std::swap(rates[0], rates[1]);
+      // A collective has one rate, which stands for both directions.
+      if (load(reading.round) == Load::kSurvey && rates[0] != rates[1]) {
+        between_directions.push_back(log_distance(rates[0], rates[1]));
+      }
+      if (load(reading.round) == Load::kBusy) continue;
+      const auto [earlier, first] =
+          last.try_emplace({reading.pair.sorted().b, load(reading.round)}, rates);
+      if (first) continue;
+      between_repeats.push_back(log_distance(rates[0], earlier->second[0]));
+      between_repeats.push_back(log_distance(rates[1], earlier->second[1]));
+      earlier->second = rates;
+    }
+  }
+  constexpr double kLowerThirdInSigmas = 0.61;  // of the difference of two normal readings
+  const auto sigma = [&](std::vector<double>& differences, size_t fewest) {
+    return differences.size() < fewest ? 0
+                                       : order_statistic(differences, 0.33) / kLowerThirdInSigmas;
+  };
+  // With fewer pairs, a one-way fault could be in most of them.
+  noise_ = sigma(between_directions, 9);
+  if (between_directions.size() < 24) noise_ = std::max(noise_, sigma(between_repeats, 4));
+}
+
+}  // namespace diag

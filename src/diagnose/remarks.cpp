@@ -1,0 +1,138 @@
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "diagnose/stage.hpp"
+
+// What an inquiry saw that blames no one.
+namespace diag {
+namespace {
+
+constexpr size_t kExamples = 16;
+
+std::string pair_name(Pair pair, const EndNamer& name) {
+  return fmt::format("{} and {}", name_of(name(pair.a)), name_of(name(pair.b)));
+}
+
+Json examples_of(std::vector<std::string> names) {
+  if (names.size() > kExamples) names.resize(kExamples);
+  return names;
+}
+
+// Untried ones can be left out, where those that were tried have shown them to be congestion.
+std::vector<std::string> unconfirmed_in(const Explanation& explanation, const EndNamer& name,
+                                        bool with_untried) {
+  std::vector<std::string> names;
+  const auto counts = [&](const Extent& extent) {
+    return !extent.confirmed && (with_untried || extent.quiet_readings > 0);
+  };
+  for (const EndFault& fault : explanation.ends) {
+    if (counts(fault.extent)) names.push_back(name_of(name(fault.end)));
+  }
+  for (const PathFault& fault : explanation.paths) {
+    if (counts(fault.extent)) names.push_back(pair_name(fault.pair, name));
+  }
+  for (const Split& split : explanation.splits) {
+    if (!counts(split.extent)) continue;
+    names.push_back(fmt::format("between groups of {} and {} nodes", split.sides[0].size(),
+                                split.sides[1].size()));
+  }
+  for (const PoolFault& pool : explanation.pools) {
+    if (!counts(pool.extent)) continue;
+    names.push_back(fmt::format("{} and its like on {} nodes", name_of(name(pool.ends.front())),
+                                pool.ends.size() - 1));
+  }
+  return names;
+}
+
+void remark_on_failures(const Inquiry& inquiry, const std::string& probe, const EndNamer& name,
+                        bool finished, Remarks& remarks) {
+  const Explanation& failures = inquiry.explanation(Symptom::kUnreachable);
+  if (const auto open = unconfirmed_in(failures, name, true); !open.empty()) {
+    remarks.findings.push_back(
+        {.id = "unreachable_unconfirmed",
+         .kind = Kind::kUnreachable,
+         // Once the retests are spent, the failures are certain even though their cause is not.
+         .severity = finished ? Severity::kFail : Severity::kWarn,
+         .summary = fmt::format("Some {} probes failed, and the cause was not singled out: {}.",
+                                probe, join_some(open, 4)),
+         .evidence = {{"probe", probe}, {"count", open.size()}, {"open", examples_of(open)}},
+         .action = "Run again, with a longer --deadline if this run was cut short."});
+  }
+  if (failures.recovered.empty()) return;
+  std::vector<std::string> pairs;
+  pairs.reserve(failures.recovered.size());
+  for (const PathFault& fault : failures.recovered) pairs.push_back(pair_name(fault.pair, name));
+  remarks.findings.push_back(
+      {.id = "unreachable_once",
+       .kind = Kind::kUnreachable,
+       .severity = Severity::kWarn,
+       .summary = fmt::format("A {} probe failed and then worked when repeated: {}.", probe,
+                              join_some(pairs, 4)),
+       .evidence = {{"probe", probe}, {"count", pairs.size()}, {"pairs", examples_of(pairs)}},
+       .action = "Look for link flaps on these ends, and run with --duration to catch it again."});
+}
+
+}  // namespace
+
+Finding congestion_finding(std::string summary, Json evidence) {
+  return {.id = "congestion",
+          .severity = Severity::kWarn,
+          .summary = std::move(summary),
+          .evidence = std::move(evidence),
+          .action =
+              "No node is at fault. If the fabric is not oversubscribed by design, check its "
+              "uplinks, its routing and other jobs' traffic."};
+}
+
+void remark_on(const Inquiry& inquiry, const std::string& probe, const EndNamer& name,
+               bool finished, Remarks& remarks) {
+  remark_on_failures(inquiry, probe, name, finished, remarks);
+  const Explanation& slow = inquiry.explanation(Symptom::kSlow);
+  const auto stayed = static_cast<size_t>(
+      std::count_if(slow.paths.begin(), slow.paths.end(),
+                    [](const PathFault& fault) { return fault.extent.quiet_readings > 0; }));
+  const bool mostly_recovered = finished && slow.recovered.size() >= 3 * (stayed + 1);
+  if (const auto open = unconfirmed_in(slow, name, !mostly_recovered); !open.empty()) {
+    remarks.findings.push_back(
+        {.id = "slow_unconfirmed",
+         .severity = Severity::kWarn,
+         .summary =
+             fmt::format("Some {} readings were low, and were not retested enough to tell why: {}.",
+                         probe, join_some(open, 4)),
+         .evidence = {{"probe", probe}, {"count", open.size()}, {"open", examples_of(open)}},
+         .action = "Repair what else was found, then run again with enough time to finish."});
+  } else if (const auto untried = unconfirmed_in(slow, name, true); !untried.empty()) {
+    remarks.gaps.push_back({fmt::format("{} low {} readings, alone", untried.size(), probe),
+                            "the worse ones were fine when retested alone"});
+  }
+  if (const std::optional<Congestion>& congestion = inquiry.congestion()) {
+    remarks.findings.push_back(congestion_finding(
+        fmt::format("With {} {} probes at once, {} reach only about {:.0f}% of the healthy rate. "
+                    "Retested under less load, such pairs are fine.",
+                    congestion->of_pairs, probe, congestion->pairs, 100 * congestion->share),
+        {{"probe", probe},
+         {"share", rounded_share(congestion->share)},
+         {"slow_pairs", congestion->pairs},
+         {"concurrent_pairs", congestion->of_pairs}}));
+  } else if (!slow.recovered.empty()) {
+    double lowest = 1;
+    std::vector<std::string> pairs;
+    for (const PathFault& dip : slow.recovered) {
+      lowest = std::min(lowest, dip.extent.share);
+      pairs.push_back(pair_name(dip.pair, name));
+    }
+    remarks.findings.push_back(
+        {.id = "dip",
+         .severity = Severity::kInfo,
+         .summary =
+             fmt::format("The {} rate dipped to {:.0f}% at worst, and was fine when retested: {}.",
+                         probe, 100 * lowest, join_some(pairs, 2)),
+         .evidence = {{"probe", probe},
+                      {"share", rounded_share(lowest)},
+                      {"count", pairs.size()},
+                      {"pairs", examples_of(pairs)}},
+         .action = "None, unless the same ends dip again. Run with --duration to see."});
+  }
+}
+
+}  // namespace diag

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "diagnose/locator.hpp"
+
+// Who is in the cluster, where each rank sits, and what its links should carry.
+namespace diag {
+
+struct Member {
+  int machine = 0;
+  int rail = 0;  // its position among its node's ranks
+  std::optional<std::string> gpu;
+  std::string model;
+  std::vector<std::string> nearest_nics;
+  std::vector<std::string> nics;  // guessed from the topology until traffic has shown them
+  bool nics_seen = false;
+  bool efa = false;
+  // One way, in GB/s.
+  std::optional<double> pcie_gbyte;
+  std::optional<double> nvlink_gbyte;
+  bool nvswitch = false;
+};
+
+struct Machine {
+  std::string name;
+  std::vector<int> ranks;
+  std::map<std::string, std::string> labels;
+  std::string clique;                       // empty unless another node shares it
+  std::map<std::string, double> nic_gbyte;  // the slower of each RDMA device's port and PCIe link
+  bool dropped = false;
+};
+
+class Roster {
+ public:
+  Roster(const std::vector<Node>& nodes, const std::vector<Rank>& ranks, BackendKind backend);
+
+  // Nodes that are alike and close in the fabric are close here.
+  const std::vector<Machine>& machines() const { return machines_; }
+  const std::vector<Member>& members() const { return members_; }
+  const Machine& machine_of(int rank) const { return machines_[members_[rank].machine]; }
+  std::optional<int> find_machine(const std::string& name) const;
+  bool on_gpus() const { return on_gpus_; }
+
+  void drop(int machine) { machines_[machine].dropped = true; }
+  // True if this changes the rank's NICs.
+  bool learn(int rank, const TrafficPath& path);
+  // Numbers for the rank's NICs that are unique in the cluster.
+  std::vector<int> ports(int rank);
+
+  // In GB/s, where the facts allow. A link is taken to have its NICs to itself.
+  std::optional<double> expected_link(int rank) const;
+  std::optional<double> expected_link(int a, int b) const;
+  std::optional<double> expected_nvlink(const std::vector<int>& ranks) const;
+
+  Suspect suspect(int rank) const;
+
+ private:
+  void assign_rails();
+  void guess_nics(const Machine& machine);
+
+  std::vector<Machine> machines_;
+  std::vector<Member> members_;
+  std::map<std::string, int> by_name_;
+  std::map<std::pair<int, std::string>, int> port_numbers_;
+  bool on_gpus_;
+};
+
+// Numbers keys in the order in which they are first seen.
+template <class Key>
+class Numbering {
+ public:
+  int operator()(const Key& key) {
+    return numbers_.try_emplace(key, static_cast<int>(numbers_.size())).first->second;
+  }
+
+ private:
+  std::map<Key, int> numbers_;
+};
+
+}  // namespace diag
