@@ -20,8 +20,8 @@ spec:
           containerName: nccl-diag
           operator: In
           values: [1, 2, 3]
-  # A last resort, for a pod 0 that never runs. It deletes pod 0 and its log, so keep it well above
-  # NCCL_DIAG_START_TIMEOUT plus --deadline.
+  # A last resort, for a pod 0 that never runs. It would delete pod 0 and its log, so the program
+  # ends a run before it.
   activeDeadlineSeconds: 7200
   template:
     metadata:
@@ -55,6 +55,8 @@ spec:
             # Seconds to wait for every pod, image pulls included.
             - name: NCCL_DIAG_START_TIMEOUT
               value: "600"
+            - name: NCCL_DIAG_JOB_DEADLINE
+              value: "7200" # wired
             - name: NCCL_DIAG_PODS
               value: "2" # wired
             - name: NCCL_DIAG_IMAGE

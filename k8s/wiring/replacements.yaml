@@ -18,6 +18,11 @@ replacements:
       - select: {kind: Job}
         fieldPaths:
           - spec.template.spec.containers.[name=nccl-diag].env.[name=NCCL_DIAG_IMAGE].value
+  - source: {kind: Job, fieldPath: spec.activeDeadlineSeconds}
+    targets:
+      - select: {kind: Job}
+        fieldPaths:
+          - spec.template.spec.containers.[name=nccl-diag].env.[name=NCCL_DIAG_JOB_DEADLINE].value
   - source: {kind: Service, fieldPath: metadata.name}
     targets:
       - select: {kind: Job}

@@ -20,3 +20,12 @@ choose_engine() {
   [[ $ENGINE == docker || $ENGINE == buildah ]] || refuse "ENGINE must be docker or buildah"
   command -v "$ENGINE" >/dev/null || refuse "found neither a running Docker engine nor Buildah"
 }
+
+build_with_engine() {
+  if [[ $ENGINE == docker ]]; then
+    docker build "$@" . >&2
+  else
+    # A chroot needs no container runtime, so it also works inside a container.
+    buildah bud --isolation "${BUILDAH_ISOLATION:-chroot}" --layers "$@" . >&2
+  fi
+}

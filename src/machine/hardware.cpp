@@ -47,7 +47,8 @@ class Parts {
 void compare_gpu_count(int expected, const Node& node, NodeComparison& comparison) {
   const int found = static_cast<int>(node.gpus.size());
   if (found == expected) return;
-  if (node.unknown.contains("gpus")) {
+  const auto& unknown = node.unknown;
+  if (unknown.contains("gpus") || (unknown.contains("nvml") && unknown.contains("pci_gpus"))) {
     comparison.unread.insert("number of GPUs");
     return;
   }
@@ -138,7 +139,7 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
     const Suspect suspect{.node = node.name, .nic = device.name};
     if (is_down(device)) {
       slow.add(suspect, "with no active port");
-    } else if (expected.rate_gbit && !device.rate_gbit) {
+    } else if (!device.rate_gbit && (expected.rate_gbit || device.ports.empty())) {
       ++unread;
     } else if (expected.rate_gbit && *device.rate_gbit < kRateTolerance * *expected.rate_gbit) {
       slow.add(suspect, fmt::format("at {:g} Gbit/s", *device.rate_gbit));
@@ -148,7 +149,7 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
   }
   // Further devices, such as those for storage, may be as slow as they like.
   if (good >= expected.count) return;
-  if (usable < expected.count && node.unknown.contains("rdma")) {
+  if (node.rdma.empty() && node.unknown.contains("pci_gpus")) {  // sysfs is hidden
     comparison.unread.insert("number of RDMA NICs");
   } else if (usable < expected.count) {
     const bool withheld = present >= expected.count;

@@ -140,6 +140,12 @@ TEST_F(MachineCheck, AnUnknownFactIsNeitherAPassNorAnAccusation) {
             R"({"NIC rate":["b"],"number of GPUs":["a"],"number of NVLinks":["c"]})");
 }
 
+TEST_F(MachineCheck, ANodeWithNeitherSysfsNorNvmlIsNotAccused) {
+  report.nodes[0] = {
+      .name = "a", .unknown = {{"nvml", "absent"}, {"pci_gpus", "no bus"}}, .host = Host{}};
+  EXPECT_THAT(ids(), ElementsAre("machine_unverified"));
+}
+
 TEST_F(MachineCheck, AFaultThatAlreadyFailsTheRunIsNotRepeated) {
   report.nodes[1].rdma[1].rate_gbit = 200;
   report.findings = {{.id = "slow", .scope = Scope::kNic, .suspects = {{"b", 3, "mlx5_1"}}}};
