@@ -6,6 +6,7 @@ target_link_libraries(nccl-diag PRIVATE
   CLI11::CLI11
   diag_compare
   diag_facts
+  diag_import
   diag_render
   diag_report
   diag_rules

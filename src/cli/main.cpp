@@ -15,7 +15,9 @@ int main(int argc, char** argv) {
   app.set_version_flag("--version", std::string("nccl-diag ") + kVersion);
   app.require_subcommand(1);
   add_facts_command(app, exit_code);
+  add_import_command(app, exit_code);
   add_show_command(app, exit_code);
+  add_compare_command(app, exit_code);
 
   try {
     app.parse(argc, argv);

@@ -91,8 +91,9 @@ std::string verdict_sentence(const Report& report) {
   const size_t warnings = count_findings(report, Severity::kWarn);
   std::string text = faults > 0 ? count_of(faults, "fault") + " found" : "no fault found";
   if (warnings > 0) text += ", " + count_of(warnings, "warning");
-  if (!report.run.finished) text += faults > 0 ? ", and" : ", but";
-  return report.run.finished ? text : text + " the run did not finish";
+  if (report.run.finished) return text;
+  return fmt::format("{}, {} {} did not finish", text, faults > 0 ? "and" : "but",
+                     report.run.command == "import" ? "a test" : "the run");
 }
 
 std::string run_sentence(const Report& report) {
@@ -153,7 +154,17 @@ std::string place_of(const Finding& finding, size_t most) {
 std::vector<std::string> evidence_of(const Finding& finding, size_t most) {
   std::vector<std::string> lines;
   for (const auto& item : finding.evidence.items()) {
-    lines.push_back(item.key() + ": " + describe_value(item.value(), most));
+    const Json& value = item.value();
+    if (!value.is_array() || value.empty() || !value[0].is_object()) {
+      lines.push_back(item.key() + ": " + describe_value(value, most));
+      continue;
+    }
+    for (size_t i = 0; i < std::min(value.size(), most); ++i) {
+      lines.push_back(item.key() + ": " + describe_value(value[i], most));
+    }
+    if (value.size() > most) {
+      lines.push_back(fmt::format("{}: and {} more", item.key(), value.size() - most));
+    }
   }
   return lines;
 }

@@ -68,6 +68,7 @@ void for_each_json_item(std::string_view container,
 }
 
 std::pair<std::string_view, std::string_view> split_json_member(std::string_view item) {
+  if (item.empty()) throw InputError("it is not valid JSON: it has a comma too many");
   const size_t key_end = std::min(closing_quote(item, 0) + 1, item.size());
   const std::string_view rest = trim(item.substr(key_end));
   if (!item.starts_with('"') || !rest.starts_with(':') || rest.size() < 2) {

@@ -1,0 +1,29 @@
+#include <unistd.h>
+
+#include "cli/commands.hpp"
+#include "import/import.hpp"
+#include "render/text.hpp"
+#include "report/io.hpp"
+
+namespace diag {
+
+void add_import_command(CLI::App& app, int& exit_code) {
+  struct Options {
+    std::vector<std::string> paths;
+    std::string report = kDefaultReportPath;
+  };
+  const auto options = std::make_shared<Options>();
+  auto* command = app.add_subcommand("import", "Turn nccl-tests logs into a diagnosed report");
+  command->add_option("LOG", options->paths, "Files, folders, or - for standard input")->required();
+  command->add_option("--report", options->report, "Where to write it; - is standard output")
+      ->capture_default_str();
+  command->callback([options, &exit_code] {
+    const Report report = import_logs(options->paths, options->report);
+    write_report(report, options->report);
+    const int fd = options->report == "-" ? STDERR_FILENO : STDOUT_FILENO;
+    print_output(render_text(report, wants_colour(fd)), fd);
+    exit_code = exit_code_of(report);
+  });
+}
+
+}  // namespace diag

@@ -1,0 +1,1 @@
+nccl_diag_module(import diag_report diag_diagnose)
