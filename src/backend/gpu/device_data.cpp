@@ -12,7 +12,6 @@
 namespace diag {
 namespace {
 
-constexpr unsigned kBlockThreads = 256;
 constexpr unsigned kBlocksPerMultiprocessor = 32;
 constexpr uint64_t kStagingBytes = 4 << 20;
 
@@ -36,7 +35,7 @@ void in_staged_parts(uint64_t count, Pattern pattern, Visitor visit) {
 
 DeviceData::DeviceData(Device& device) : device_(device) {
   host_reason_ = load_kernels();
-  if (!host_reason_) device_.call(device_.runtime.allocate, &tally_, sizeof(Tally));
+  if (!host_reason_) device_.call(device_.runtime.allocate, &tally_, sizeof(KernelTally));
 }
 
 std::optional<std::string> DeviceData::load_kernels() {
@@ -71,7 +70,7 @@ void DeviceData::launch(void* kernel, void* data, uint64_t count, const Pattern&
                     .data = static_cast<char*>(data) + piece.offset * element_bytes(pattern.type),
                     .count = piece.count,
                     .offset = piece.offset,
-                    .tally = static_cast<Tally*>(tally_)};
+                    .tally = static_cast<KernelTally*>(tally_)};
     std::array<void*, 1> parameters = {&work};
     const unsigned blocks = std::min((piece.count + kBlockThreads - 1) / kBlockThreads,
                                      device_.multiprocessors * kBlocksPerMultiprocessor);
@@ -88,7 +87,7 @@ void DeviceData::fill(void* data, uint64_t count, const Pattern& pattern) {
 
 Mismatch DeviceData::verify(const void* data, uint64_t count, const Pattern& pattern) {
   if (host_reason_) return verify_through_host(data, count, pattern);
-  const Tally tally = verify_by_kernel(data, count, pattern);
+  const KernelTally tally = verify_by_kernel(data, count, pattern);
   if (tally.wrong == 0) return {};
   if (tally.first < count) {
     Pattern there = pattern;
@@ -101,8 +100,8 @@ Mismatch DeviceData::verify(const void* data, uint64_t count, const Pattern& pat
   return verify_through_host(data, count, pattern);
 }
 
-Tally DeviceData::verify_by_kernel(const void* data, uint64_t count, const Pattern& pattern) {
-  Tally tally;
+KernelTally DeviceData::verify_by_kernel(const void* data, uint64_t count, const Pattern& pattern) {
+  KernelTally tally;
   device_.upload(tally_, &tally, sizeof tally);
   launch(verify_kernel_, const_cast<void*>(data), count, pattern);
   device_.download(&tally, tally_, sizeof tally);

@@ -4,7 +4,7 @@
 
 namespace diag {
 
-struct Tally;
+struct KernelTally;
 
 // Test data in a GPU's memory: by kernels where they load, and otherwise through the host.
 class DeviceData {
@@ -17,7 +17,7 @@ class DeviceData {
   Mismatch verify(const void* data, uint64_t count, const Pattern& pattern);
 
   // The parts of verify(), which the self-test sets against each other.
-  Tally verify_by_kernel(const void* data, uint64_t count, const Pattern& pattern);
+  KernelTally verify_by_kernel(const void* data, uint64_t count, const Pattern& pattern);
   Mismatch verify_through_host(const void* data, uint64_t count, const Pattern& pattern);
 
  private:

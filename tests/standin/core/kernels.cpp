@@ -27,7 +27,7 @@ void run_threads(bool verify, const diag::KernelWork& work, unsigned threads) {
       diag::fill_in_thread(work, thread, threads);
       continue;
     }
-    const diag::Tally tally = diag::verify_in_thread(work, thread, threads);
+    const diag::KernelTally tally = diag::verify_in_thread(work, thread, threads);
     work.tally->wrong += tally.wrong;
     work.tally->first = std::min(work.tally->first, tally.first);
   }
@@ -64,14 +64,14 @@ int launch_kernel(void* kernel, unsigned threads, Stream* stream, void** paramet
   const uint64_t width =
       diag::with_format(work.recipe.type, []<class F>(F) { return F::kWidth / 8; });
   const Range data = find_range(work.data, work.count * width);
-  const Range tally = find_range(work.tally, sizeof(diag::Tally));
+  const Range tally = find_range(work.tally, sizeof(diag::KernelTally));
   stream->run_unmodelled([=] {
     if (!data || !tally || data.allocation->device != stream->device || data.offset % width != 0) {
       return stream->fail(kIllegalAddress);
     }
     diag::KernelWork mapped = work;
     mapped.data = data.data();
-    mapped.tally = reinterpret_cast<diag::Tally*>(tally.data());
+    mapped.tally = reinterpret_cast<diag::KernelTally*>(tally.data());
     // A whole grid strides through memory, which a processor does slowly.
     run_threads(kernel == &verify_kernel, mapped, work.count <= 1 << 14 ? threads : 1);
   });

@@ -5,7 +5,7 @@
 // What one thread of each kernel does. It is plain C++, so tests run the same code with no GPU.
 namespace diag {
 
-struct Tally {
+struct KernelTally {
   unsigned long long wrong = 0;
   unsigned long long first = ~0ULL;
 };
@@ -15,13 +15,14 @@ struct KernelWork {
   Recipe recipe;
   void* data;
   uint32_t count;
-  uint64_t offset;  // of `data` in the whole run, in elements
-  Tally* tally;     // in device memory
+  uint64_t offset;     // of `data` in the whole run, in elements
+  KernelTally* tally;  // in device memory
 };
 
+inline constexpr uint32_t kBlockThreads = 256;
 inline constexpr uint32_t kVectorBytes = 16;
 
-struct alignas(kVectorBytes) Vector {
+struct alignas(kVectorBytes) WideLoad {
   uint32_t words[kVectorBytes / 4];
 };
 
@@ -40,7 +41,7 @@ DIAG_SHARED bool is_exact(const Recipe& recipe, const typename F::Bits* data, ui
   constexpr uint32_t kLanes = kVectorBytes / sizeof *data;
   typename F::Bits lanes[kLanes];
 #ifdef __CUDACC__
-  const Vector loaded = *reinterpret_cast<const Vector*>(data + start);
+  const WideLoad loaded = *reinterpret_cast<const WideLoad*>(data + start);
   memcpy(lanes, &loaded, sizeof lanes);
 #pragma unroll
 #else
@@ -55,11 +56,11 @@ DIAG_SHARED bool is_exact(const Recipe& recipe, const typename F::Bits* data, ui
 }
 
 template <class F>
-DIAG_SHARED Tally verify_format(const KernelWork& work, uint32_t thread, uint32_t threads) {
+DIAG_SHARED KernelTally verify_format(const KernelWork& work, uint32_t thread, uint32_t threads) {
   const auto* data = static_cast<const typename F::Bits*>(work.data);
   constexpr uint32_t kLanes = kVectorBytes / sizeof *data;
   const Recipe& recipe = work.recipe;
-  Tally tally;
+  KernelTally tally;
   const auto check = [&](uint32_t index) {
     if (is_right<F>(recipe, index, data[index])) return;
     ++tally.wrong;
@@ -87,7 +88,8 @@ DIAG_SHARED Tally verify_format(const KernelWork& work, uint32_t thread, uint32_
   }
 }
 
-DIAG_SHARED Tally verify_in_thread(const KernelWork& work, uint32_t thread, uint32_t threads) {
+DIAG_SHARED KernelTally verify_in_thread(const KernelWork& work, uint32_t thread,
+                                         uint32_t threads) {
   return with_format(work.recipe.type,
                      [&]<class F>(F) { return verify_format<F>(work, thread, threads); });
 }

@@ -40,7 +40,7 @@ std::optional<std::string> try_pattern(Device& device, DeviceData& kernels, char
   for (const uint64_t index : {count - 1, count / 2, uint64_t{0}}) {
     actual[(index + 1) * width - 1] ^= 0x10;
     device.upload(data, actual.data(), actual.size());
-    const Tally tally = kernels.verify_by_kernel(data, count, pattern);
+    const KernelTally tally = kernels.verify_by_kernel(data, count, pattern);
     if (tally.wrong != ++planted || tally.first != index) return "a wrong element was missed";
   }
   pattern.inverted = true;
