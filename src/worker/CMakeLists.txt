@@ -1,0 +1,1 @@
+nccl_diag_module(worker diag_backend_cpu diag_backend_gpu diag_facts)

@@ -1,0 +1,145 @@
+#pragma once
+
+#include "backend/backend.hpp"
+#include "base/process.hpp"
+#include "report/report.hpp"
+
+// What the coordinator asks of a rank, and what comes back.
+namespace diag {
+
+// A worker is kept while this stays the same, since NCCL reads most settings once per process.
+struct WorkerSetup {
+  BackendKind backend = BackendKind::kAuto;
+  std::string library;
+  std::string nic;  // on the cpu backend
+  int local_rank = 0;
+  std::string sysfs_root = "/";
+  Environment defaults;   // apply where the user has set nothing
+  Environment overrides;  // apply regardless
+  bool log_tuning = false;
+  bool operator==(const WorkerSetup&) const = default;
+};
+
+struct MeasureSpec {
+  Collective collective = Collective::kAllReduce;
+  DataType type = DataType::kFloat;
+  RedOp op = RedOp::kSum;  // ignored unless the collective reduces
+  int root = 0;
+  bool in_place = false;
+  uint64_t bytes = 0;         // before rounding
+  uint64_t buffer_bytes = 0;  // if larger, iterations rotate through it, as in nccl-tests
+  Registration registration = Registration::kNone;
+  int warmups = 1;             // the first is the size's first use, which may open connections
+  uint64_t lead_in_bytes = 0;  // sent just before the clock starts, to use up any burst allowance
+  int iterations = 1;
+  bool per_iteration = false;  // time each iteration too, in a second pass if that disturbs
+  bool check_timed = false;    // verify what the timed iterations leave; they must be repeatable
+  int checks = 0;              // further operations on fresh data, each verified
+  bool sample_gpu = false;
+  double expected_s = 0;  // for one operation, from the last rate seen
+};
+
+struct WrongData {
+  uint64_t elements = 0;
+  // The first one.
+  uint64_t offset_bytes = 0;
+  std::string expected;
+  std::string actual;
+};
+
+struct MeasureResult {
+  double time_us = 0;
+  std::vector<double> iteration_us;
+  bool checked = false;
+  std::optional<WrongData> wrong;
+  std::optional<Registered> registered;
+  Json gpu_sample;
+};
+
+enum class TaskKind { kSurvey, kFacts, kOpen, kOffer, kConnect, kMeasure, kClose, kCancel };
+DIAG_NAME_ENUM(TaskKind, "survey", "facts", "open", "offer", "connect", "measure", "close",
+               "cancel")
+
+struct Task {
+  uint64_t id = 0;
+  TaskKind kind = TaskKind::kOpen;
+  WorkerSetup setup;
+  double timeout_s = 0;        // one operation
+  double setup_timeout_s = 0;  // everything that sets up or tears down
+  int rank = 0;                // in the communicator
+  int ranks = 1;
+  std::optional<Offer> offer;
+  std::optional<MeasureSpec> measure;
+};
+
+enum class Phase {
+  kIdle,
+  kStart,
+  kFacts,
+  kAllocate,
+  kFill,
+  kVerify,
+  // From here on a rank may be waiting for others.
+  kConnect,
+  kRegister,
+  kFirstUse,
+  kOperation,
+  kTeardown,
+};
+DIAG_NAME_ENUM(Phase, "idle", "worker start", "facts", "allocation", "fill", "verification",
+               "communicator set-up", "registration", "first use", "operation", "teardown")
+
+inline bool waits_for_peers(Phase phase) { return phase >= Phase::kConnect; }
+
+struct Progress {
+  Phase phase = Phase::kIdle;
+  uint64_t operations = 0;  // enqueued on this communicator
+  bool in_call = false;     // inside the call that enqueues the next one
+  double waited_s = 0;      // in this phase
+};
+
+enum class Outcome {
+  kDone,
+  kError,    // the worker reported one
+  kStalled,  // alive, but past its phase's deadline in a call that does not return
+  kFrozen,   // not running at all
+  kDied,
+  kUnkillable,
+  kCancelled,
+  kLost,  // the agent itself; only the coordinator can say so
+};
+DIAG_NAME_ENUM(Outcome, "done", "error", "stalled", "frozen", "died", "unkillable", "cancelled",
+               "lost")
+
+struct Reply {
+  uint64_t id = 0;
+  Outcome outcome = Outcome::kDone;
+
+  std::optional<ErrorKind> error_kind;
+  std::string error;
+  bool killed = false;  // it died of a signal from outside, so not as an echo of another fault
+  Progress progress;
+  double age_s = 0;  // since the error, which tells the first one from its echoes
+  std::vector<std::string> last_output;
+  Json interconnect;
+
+  std::optional<BackendKind> surveyed;
+  std::optional<Node> facts;
+  std::optional<DeviceInfo> device;
+  std::optional<std::string> cpus;
+  std::optional<Offer> offer;
+  std::optional<MeasureResult> measured;
+
+  // From NCCL's log.
+  std::optional<TrafficPath> path;
+  std::vector<std::string> warnings;
+  bool used_symmetric_kernel = false;
+};
+
+// Starts the line of a worker's output that holds its interconnect state at a failure.
+inline constexpr std::string_view kInterconnectMarker = "nccl-diag interconnect state: ";
+
+DIAG_DECLARE_JSON(Task);
+DIAG_DECLARE_JSON(Reply);
+
+}  // namespace diag

@@ -1,0 +1,160 @@
+#include "worker/worker.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <mutex>
+
+#include "backend/cpu/cpu_backend.hpp"
+#include "backend/gpu/gpu_backend.hpp"
+#include "base/clock.hpp"
+#include "facts/facts.hpp"
+#include "worker/timer.hpp"
+
+namespace diag {
+namespace {
+
+// Collection bounds each of its calls; this is for what it cannot bound, such as a stuck sysfs
+// read.
+constexpr double kLeastFactsTimeout_s = 20;
+
+[[noreturn]] void exit_on_gloo_error() {
+  try {
+    if (const auto thrown = std::current_exception()) std::rethrow_exception(thrown);
+  } catch (const std::exception& error) {
+    fmt::print("{}\n", error.what());
+    _exit(kWorkerExitOnGlooError);
+  }
+  std::abort();
+}
+
+class Worker {
+ public:
+  Worker() {
+    std::thread([this] {
+      for (;; sleep_s(0.1)) progress_->heartbeat_s = now_s();
+    }).detach();
+    progress_->enter(Phase::kIdle, 0);
+  }
+
+  Reply serve(const Task& task) {
+    Reply reply{.id = task.id};
+    try {
+      perform(task, reply);
+    } catch (const BackendError& error) {
+      // No peer has a part in opening the backend.
+      const bool own = !backend_ && error.kind != ErrorKind::kDevice;
+      fail(reply, own ? ErrorKind::kSetup : error.kind, error.what());
+    } catch (const std::exception& error) {
+      fail(reply, ErrorKind::kSetup, error.what());
+    }
+    progress_->enter(Phase::kIdle, 0);
+    return reply;
+  }
+
+ private:
+  void perform(const Task& task, Reply& reply) {
+    const double budget_s = task.setup_timeout_s;
+    switch (task.kind) {
+      case TaskKind::kSurvey:
+        progress_->enter(Phase::kStart, budget_s);
+        reply.surveyed = survey_gpus(task.setup.sysfs_root).backend;
+        break;
+      case TaskKind::kFacts:
+        progress_->enter(Phase::kFacts, std::max(budget_s, kLeastFactsTimeout_s));
+        reply.facts = collect_facts({.sysfs_root = task.setup.sysfs_root});
+        break;
+      case TaskKind::kOpen:
+        open(task, reply);
+        break;
+      case TaskKind::kOffer:
+        open(task, reply);
+        progress_->enter(Phase::kStart, budget_s);
+        timer_.emplace(*backend_, *progress_, task);
+        reply.offer = timer_->communicator().offer();
+        break;
+      case TaskKind::kConnect:
+        progress_->enter(Phase::kConnect, budget_s);
+        timer_.value().communicator().connect(task.offer.value());
+        // No rank may time anything while another is still connecting.
+        timer_->communicator().enqueue_barrier();
+        wait_for(timer_->communicator(), progress_->deadline_s);
+        break;
+      case TaskKind::kMeasure:
+        reply.measured = timer_.value().measure(task);
+        break;
+      case TaskKind::kClose:
+        progress_->enter(Phase::kTeardown, budget_s);
+        timer_.value().close();
+        timer_.reset();
+        break;
+      case TaskKind::kCancel:
+        break;
+    }
+  }
+
+  void open(const Task& task, Reply& reply) {
+    if (backend_) return;
+    progress_->enter(Phase::kStart, task.setup_timeout_s);
+    const WorkerSetup& setup = task.setup;
+    if (setup.backend == BackendKind::kCpu) {
+      std::set_terminate(exit_on_gloo_error);
+      reply.cpus = bind_near_gpu("");
+      backend_ = open_cpu_backend(setup.nic);
+      reply.device = backend_->info();
+      return;
+    }
+    // The driver's threads start inside this call, and must not inherit mpirun's single core.
+    bind_near_gpu("");
+    backend_ =
+        open_gpu_backend({setup.backend, setup.library, setup.local_rank}, reply.device.emplace());
+    pci_ = backend_->info().pci.value_or("");
+    reply.cpus = bind_near_gpu(pci_);
+    // A call that hangs never reaches fail(), so another thread records the state then.
+    std::thread([this] {
+      while (progress_->overdue_s() < 0) sleep_s(0.1);
+      log_interconnect();
+    }).detach();
+  }
+
+  void fail(Reply& reply, ErrorKind kind, const char* message) {
+    const double failed_s = now_s();
+    reply.outcome = Outcome::kError;
+    reply.error_kind = kind;
+    reply.error = message;
+    reply.progress = progress_->read();
+    progress_->enter(Phase::kIdle, 0);
+    if (kind != ErrorKind::kUnsupported && !pci_.empty()) log_interconnect();
+    reply.age_s = now_s() - failed_s;
+  }
+
+  void log_interconnect() {
+    std::call_once(interconnect_logged_, [&] {
+      fmt::print("\n{}{}\n", kInterconnectMarker, dump(interconnect_state(pci_)));
+    });
+  }
+
+  std::shared_ptr<ProgressPage> progress_ = map_progress_page(kWorkerProgressFd);
+  std::unique_ptr<Backend> backend_;
+  std::string pci_;
+  std::optional<Timer> timer_;
+  std::once_flag interconnect_logged_;
+};
+
+}  // namespace
+
+void run_worker() {
+  // The agent reads NCCL's log from standard output, and needs it also after a crash.
+  setvbuf(stdout, nullptr, _IOLBF, 0);
+  fcntl(kWorkerChannelFd, F_SETFD, FD_CLOEXEC);
+  Worker worker;
+  FILE* tasks = fdopen(kWorkerChannelFd, "r");
+  char* line = nullptr;
+  for (size_t capacity = 0; getline(&line, &capacity, tasks) > 0;) {
+    write_all(kWorkerChannelFd, dump(worker.serve(Json::parse(line).get<Task>())) + "\n");
+  }
+  // Vendor libraries' exit handlers can block.
+  _exit(0);
+}
+
+}  // namespace diag
