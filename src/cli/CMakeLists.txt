@@ -8,9 +8,17 @@ target_link_libraries(nccl-diag PRIVATE
   diag_facts
   diag_import
   diag_render
+  diag_launch
   diag_report
   diag_rules
 )
 nccl_diag_precompile(nccl-diag <CLI/CLI.hpp>)
 set_target_properties(nccl-diag PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS nccl-diag)
+
+# Links with the names of nccl-tests' programs.
+foreach(collective all_reduce all_gather reduce_scatter broadcast reduce alltoall gather scatter
+                   sendrecv)
+  file(CREATE_LINK nccl-diag ${PROJECT_BINARY_DIR}/${collective}_perf SYMBOLIC)
+  install(FILES ${PROJECT_BINARY_DIR}/${collective}_perf TYPE BIN)
+endforeach()

@@ -7,6 +7,9 @@ namespace diag {
 
 void add_facts_command(CLI::App& app, int& exit_code);
 void add_import_command(CLI::App& app, int& exit_code);
+void add_run_commands(CLI::App& app, int& exit_code, const std::vector<std::string>& arguments);
+void add_launch_command(CLI::App& app, int& exit_code, const std::vector<std::string>& launched);
+void add_internal_commands(CLI::App& app, int& exit_code);
 void add_show_command(CLI::App& app, int& exit_code);
 void add_compare_command(CLI::App& app, int& exit_code);
 

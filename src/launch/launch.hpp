@@ -7,7 +7,7 @@
 
 namespace diag {
 
-struct Host {
+struct HostEntry {
   std::string name;          // as mpirun knows it
   std::string node;          // as findings name it, if that is known and differs
   std::optional<int> slots;  // ranks to start there; by default one for each GPU
@@ -15,7 +15,7 @@ struct Host {
 
 // Where to run, and how mpirun gets there.
 struct Placement {
-  std::vector<Host> hosts;  // rank 0 runs on the first that comes up
+  std::vector<HostEntry> hosts;  // rank 0 runs on the first that comes up
   Environment mpirun_environment;
   bool forward_environment = true;
   // What is known beforehand, such as a pod that never started. It goes into the report.

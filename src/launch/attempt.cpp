@@ -1,0 +1,126 @@
+#include "launch/attempt.hpp"
+
+#include <cstring>
+
+#include "base/clock.hpp"
+#include "base/interrupt.hpp"
+#include "base/text.hpp"
+#include "cluster/control.hpp"
+#include "run/delivery.hpp"
+
+namespace diag {
+namespace {
+
+// Rank 0 keeps the deadline itself, and needs a moment to send its last report.
+constexpr double kDeadlineGrace_s = 2;
+// The ranks notice rank 0's silence when we do, and their word takes a moment to arrive.
+constexpr double kOrphanGrace_s = 2;
+
+class Supervisor {
+ public:
+  Supervisor(Mpirun& mpirun, const LaunchJob& job, double start_timeout_s,
+             const std::function<void(const Report&)>& on_report)
+      : mpirun_(mpirun), job_(job), on_report_(on_report), timeout_s_(start_timeout_s) {}
+
+  Attempt run(double deadline_s) {
+    while (!ended(deadline_s)) {
+      const double before_s = now_s();
+      const auto output = mpirun_.read(0.05);
+      if (now_s() - before_s > 1) heard_s_ = now_s();  // this process was stopped
+      for (const std::string& line : output.err) hear_error(line);
+      for (const std::string& line : output.out) hear(line);
+    }
+    // On a frozen or unreachable host mpirun would wait for ever, so neither wait is long.
+    if (attempt_.end == Attempt::End::kFinal) wait_for_exit(1);
+    mpirun_.ask_to_end();
+    wait_for_exit(0.3);
+    if (refusal_) throw InputError(*refusal_);
+    return std::move(attempt_);
+  }
+
+ private:
+  bool end(Attempt::End how, std::string reason) {
+    attempt_.end = how;
+    attempt_.reason = std::move(reason);
+    return true;
+  }
+
+  bool ended(double deadline_s) {
+    using End = Attempt::End;
+    const double silent_s = now_s() - heard_s_;
+    if (final_ || refusal_) return end(End::kFinal, "");
+    if (interrupted() != 0) {
+      return end(End::kStopped, fmt::format("a signal came: {}", strsignal(interrupted())));
+    }
+    if (now_s() > deadline_s + kDeadlineGrace_s) return end(End::kStopped, "the deadline passed");
+    if (const auto& exit = mpirun_.exit(); exit && exit->signal != 0) {
+      return end(End::kBroken, "mpirun died with " + exit->describe());
+    }
+    if (orphaned_s_ > heard_s_ - 0.5 && attempt_.report && (silent_s > 1.5 || mpirun_.exit())) {
+      return end(End::kCoordinatorLost, "rank 0 was lost");
+    }
+    if (const auto& exit = mpirun_.exit()) {
+      return end(End::kBroken, "mpirun ended early, with " + exit->describe());
+    }
+    return silent_s > timeout_s_ + kOrphanGrace_s &&
+           end(End::kBroken, fmt::format("rank 0 said nothing for {:.0f} s", silent_s));
+  }
+
+  void wait_for_exit(double seconds) {
+    for (const double until_s = now_s() + seconds; !mpirun_.exit() && now_s() < until_s;) {
+      mpirun_.read(0.01);
+    }
+  }
+
+  void hear_error(const std::string& line) {
+    if (contains(line, kOrphanNotice)) {
+      orphaned_s_ = now_s();
+    } else {
+      std::fputs((line + "\n").c_str(), stderr);
+    }
+  }
+
+  void hear(const std::string& line) {
+    if (!line.starts_with(kLaunchMarker)) {
+      FILE* stream = job_.report_path == "-" ? stderr : stdout;
+      std::fputs((line + "\n").c_str(), stream);
+      std::fflush(stream);
+      return;
+    }
+    const Json said = Json::parse(line.substr(kLaunchMarker.size()), nullptr, false);
+    if (!said.is_object()) return;  // cut short by rank 0's death
+    timeout_s_ = said.value("timeout_s", timeout_s_);
+    if (said.contains("refused")) refusal_ = said["refused"].get<std::string>();
+    if (said.contains("report")) {
+      auto report = said["report"].get<Report>();
+      if (attempt_.report) {
+        auto& earlier = attempt_.report->measurements;
+        earlier.insert(earlier.end(), report.measurements.begin(), report.measurements.end());
+        report.measurements = std::move(earlier);
+      }
+      attempt_.report = std::move(report);
+      final_ = said.value("final", false);
+      if (!final_) on_report_(*attempt_.report);
+    }
+    heard_s_ = now_s();
+  }
+
+  Mpirun& mpirun_;
+  const LaunchJob& job_;
+  const std::function<void(const Report&)>& on_report_;
+  double timeout_s_;
+  double heard_s_ = now_s();
+  double orphaned_s_ = 0;
+  bool final_ = false;
+  std::optional<std::string> refusal_;
+  Attempt attempt_;
+};
+
+}  // namespace
+
+Attempt supervise(Mpirun& mpirun, const LaunchJob& job, double start_timeout_s, double deadline_s,
+                  const std::function<void(const Report&)>& on_report) {
+  return Supervisor(mpirun, job, start_timeout_s, on_report).run(deadline_s);
+}
+
+}  // namespace diag

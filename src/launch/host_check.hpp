@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cluster/network.hpp"
+#include "launch/launch.hpp"
+
+// One host that does not come up stops mpirun from starting any, so each is tried first.
+namespace diag {
+
+struct HostStatus {
+  HostEntry host;
+  bool up = false;
+  std::string error;
+  int gpus = 0;
+  std::vector<Interface> interfaces;
+};
+
+std::vector<HostStatus> check_hosts(const std::vector<HostEntry>& hosts, const Placement& placement,
+                                    bool count_gpus, double timeout_s, double deadline_s);
+
+// The other half, which mpirun starts on each host. A `gpu_timeout_s` of 0 counts no GPUs.
+void describe_this_host(double gpu_timeout_s);
+
+// The best subnet in which every host has an address of its own.
+std::optional<std::string> common_subnet(const std::vector<HostStatus>& hosts,
+                                         const std::vector<std::string>& nics_under_test);
+
+}  // namespace diag

@@ -1,0 +1,204 @@
+#include "launch/launch.hpp"
+
+#include <set>
+
+#include "base/clock.hpp"
+#include "base/interrupt.hpp"
+#include "base/text.hpp"
+#include "launch/attempt.hpp"
+#include "launch/host_check.hpp"
+#include "launch/merge.hpp"
+#include "run/delivery.hpp"
+
+namespace diag {
+namespace {
+
+constexpr int kMostAttempts = 3;
+// For ssh, the MPI daemon and loading the program, however short --timeout is.
+constexpr double kLeastHostTimeout_s = 10;
+constexpr double kDefaultHostTimeout_s = 45;
+
+const std::string& node_of(const HostEntry& host) {
+  return host.node.empty() ? host.name : host.node;
+}
+
+class Launch {
+ public:
+  Launch(const LaunchJob& job, const Placement& placement)
+      : job_(job),
+        placement_(placement),
+        hosts_(placement.hosts),
+        findings_(placement.findings),
+        gaps_(placement.not_tested),
+        deadline_s_(start_s_ + job.deadline_s.value()),
+        host_timeout_s_(
+            std::max(kLeastHostTimeout_s, job.timeout_s.value_or(kDefaultHostTimeout_s))),
+        report_(start_report(job.arguments.at(0))),
+        file_(job.report_path, dressed(report_)) {}
+
+  Report run() {
+    for (int number = 1; !hosts_.empty(); ++number) {
+      const auto answered = find_hosts();
+      if (answered.empty() || stopped()) break;
+      const Attempt attempt = run_mpirun(answered);
+      if (attempt.report) report_ = continue_report(report_, *attempt.report);
+      if (!worth_another(attempt) || number == kMostAttempts) {
+        if (!attempt.reason.empty()) gaps_.push_back({"the remaining steps", attempt.reason});
+        break;
+      }
+      file_.save(dressed(report_));
+      fmt::print(stderr, "nccl-diag: starting again on the hosts that are left\n");
+    }
+    return dressed(report_);
+  }
+
+ private:
+  // With what only the launcher knows.
+  Report dressed(Report report) const {
+    report.run.arguments = job_.arguments;
+    report.run.duration_s = now_s() - start_s_;
+    report.findings.insert(report.findings.begin(), findings_.begin(), findings_.end());
+    report.coverage.not_tested.insert(report.coverage.not_tested.begin(), gaps_.begin(),
+                                      gaps_.end());
+    if (auto& nodes = report.coverage.nodes) {
+      nodes->total = std::max<uint64_t>(nodes->total, placement_.hosts.size());
+    }
+    return report;
+  }
+
+  bool stopped() {
+    if (interrupted() == 0 && now_s() < deadline_s_) return false;
+    gaps_.push_back(
+        {"the remaining steps", interrupted() != 0 ? "a signal came" : "the deadline passed"});
+    return true;
+  }
+
+  void leave_out(const std::string& node) {
+    std::erase_if(hosts_, [&](const HostEntry& host) { return node_of(host) == node; });
+    gaps_.push_back({"node " + node, "left out once it had failed"});
+  }
+
+  // Names the hosts that do not come up, and returns the others.
+  std::vector<HostStatus> find_hosts() {
+    const bool count_gpus = job_.backend != BackendKind::kCpu && !job_.ranks_per_node;
+    auto statuses = check_hosts(hosts_, placement_, count_gpus, host_timeout_s_, deadline_s_);
+    if (interrupted() != 0 || now_s() >= deadline_s_) return statuses;
+    hosts_.clear();
+    for (const HostStatus& status : statuses) hosts_.push_back(status.host);
+    if (statuses.size() > 1 && std::ranges::none_of(statuses, &HostStatus::up)) {
+      findings_.push_back(
+          {.id = "launch.no_host",
+           .kind = Kind::kConfig,
+           .summary =
+               fmt::format("None of the {} hosts came up: {}", hosts_.size(), statuses[0].error),
+           .evidence = {{"error", statuses[0].error}},
+           .action = "Check this machine's network and ssh access, and that nccl-diag and Open MPI "
+                     "are at the same path on every host."});
+      return {};
+    }
+    for (const HostStatus& status : statuses) {
+      if (status.up) continue;
+      findings_.push_back(
+          {.id = "launch.host_down",
+           .kind = Kind::kLost,
+           .scope = Scope::kNode,
+           .suspects = {{node_of(status.host)}},
+           .summary = fmt::format("{} did not come up: {}", node_of(status.host), status.error),
+           .evidence = {{"error", status.error}},
+           .action =
+               "Check that it is up, that ssh reaches it, and that nccl-diag is installed there."});
+      leave_out(node_of(status.host));
+    }
+    std::erase_if(statuses, [](const HostStatus& status) { return !status.up; });
+    file_.save(dressed(report_));
+    return statuses;
+  }
+
+  Attempt run_mpirun(const std::vector<HostStatus>& answered) {
+    const int without_gpu = std::max<int>(job_.nics.size(), answered.size() == 1 ? 2 : 1);
+    std::vector<HostEntry> hosts;
+    for (const HostStatus& status : answered) {
+      const int by_hardware = status.gpus > 0 ? status.gpus : without_gpu;
+      hosts.push_back({status.host.name, status.host.node,
+                       job_.ranks_per_node.value_or(status.host.slots.value_or(by_hardware))});
+    }
+    Environment for_ranks{{kLaunchedVariable, std::to_string(deadline_s_ - now_s())}};
+    const bool user_chose = std::ranges::any_of(
+        std::array{"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"},
+        [&](const char* name) {
+          return get_env(name) || placement_.mpirun_environment.contains(name);
+        });
+    if (const auto subnet = common_subnet(answered, job_.nics);
+        subnet && !user_chose && hosts.size() > 1) {
+      for_ranks["OMPI_MCA_btl_tcp_if_include"] = *subnet;
+    }
+    struct Sweeper {
+      ~Sweeper() { kill_descendants(); }
+    } const after_mpirun;
+    Mpirun mpirun(hosts, placement_, job_.arguments, for_ranks);
+    return supervise(
+        mpirun, job_, 2 * host_timeout_s_ + 0.1 * static_cast<double>(hosts.size()), deadline_s_,
+        [&](const Report& latest) { file_.save(dressed(continue_report(report_, latest))); });
+  }
+
+  void blame_coordinator(const Report& last) {
+    const std::string& node = last.ranks.at(0).node;
+    // Its worker's death, or its own view of being cut off, is the same fault.
+    std::erase_if(report_.findings, [&](const Finding& finding) {
+      return (finding.kind == Kind::kLost || finding.kind == Kind::kCrash) &&
+             finding.suspects.size() == 1 && finding.suspects[0].node == node;
+    });
+    findings_.push_back(
+        {.id = "launch.coordinator_lost",
+         .kind = Kind::kLost,
+         .scope = Scope::kNode,
+         .suspects = {{node}},
+         .summary = fmt::format("Rank 0 on {} went silent, while other ranks lived on", node),
+         .action = "Check that the node is up and on the management network, and "
+                   "look in its system log for a kill, an eviction or a reboot."});
+  }
+
+  // Only if leaving a host out, or finding the one to leave out, can help.
+  bool worth_another(const Attempt& attempt) {
+    using End = Attempt::End;
+    if (attempt.end == End::kStopped || report_.run.finished) return false;
+    const bool met = attempt.report && !attempt.report->ranks.empty();
+    if (attempt.end == End::kCoordinatorLost && met) blame_coordinator(*attempt.report);
+    std::set<std::string> lost;
+    for (const Finding& finding : dressed({.findings = report_.findings}).findings) {
+      if (finding.kind == Kind::kLost && blames_node(finding))
+        lost.insert(finding.suspects[0].node);
+    }
+    const size_t before = hosts_.size();
+    for (const HostEntry& host : std::vector(hosts_)) {
+      if (lost.contains(node_of(host))) leave_out(node_of(host));
+    }
+    if (job_.arguments[0] == "bench" && met) return false;
+    if (hosts_.size() < before) return !hosts_.empty();
+    if (met && attempt.end == End::kFinal) return false;
+    // Nothing says why, so ask the hosts: one may have gone while MPI was starting.
+    const size_t answering = find_hosts().size();
+    return answering > 0 && answering < before && interrupted() == 0;
+  }
+
+  const LaunchJob& job_;
+  const Placement& placement_;
+  std::vector<HostEntry> hosts_;
+  std::vector<Finding> findings_;
+  std::vector<Gap> gaps_;
+  double start_s_ = now_s();
+  double deadline_s_;
+  double host_timeout_s_;
+  Report report_;
+  ReportFile file_;
+};
+
+}  // namespace
+
+Report launch(const LaunchJob& job, const Placement& placement) {
+  catch_interrupts();
+  adopt_orphans();
+  return Launch(job, placement).run();
+}
+
+}  // namespace diag

@@ -1,0 +1,128 @@
+#include "launch/mpirun.hpp"
+
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+
+namespace diag {
+namespace {
+
+bool is_open_mpi_5() {
+  static const bool is_5 = [] {
+    const Captured version = capture({{"mpirun", "--version"}}, 30);
+    const size_t at = version.out.find(") ");
+    if (!contains(version.out, "Open") || at == std::string::npos) {
+      throw InputError("launch needs Open MPI's mpirun in PATH: " +
+                       std::string(trim(version.out + version.err)).substr(0, 200));
+    }
+    return std::atoi(version.out.c_str() + at + 2) >= 5;
+  }();
+  return is_5;
+}
+
+// mpirun passes on only OMPI_*, and like ssh its agent passes on nothing.
+bool is_forwarded(const std::string& name) {
+  if (name == "NCCL_DIAG_IMAGE") return true;
+  if (name.starts_with("NCCL_DIAG_")) return false;  // these describe one node
+  return name.starts_with("NCCL_") || name.starts_with("RCCL_") || name.starts_with("FI_") ||
+         name == "LD_LIBRARY_PATH";
+}
+
+std::vector<pid_t> children() {
+  std::vector<pid_t> found;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    const auto pid = parse_number<pid_t>(entry.path().filename().string());
+    std::string status;
+    if (pid) std::getline(std::ifstream(entry.path() / "stat"), status);
+    // After the name in brackets come the state and the parent.
+    const auto fields = split(status.substr(status.rfind(')') + 1));
+    if (fields.size() > 1 && parse_number<pid_t>(fields[1]) == getpid()) found.push_back(*pid);
+  }
+  return found;
+}
+
+}  // namespace
+
+Mpirun::Mpirun(const std::vector<HostEntry>& hosts, const Placement& placement,
+               const std::vector<std::string>& arguments, const Environment& for_ranks,
+               Environment settings)
+    : hostfile_(check_errno(memfd_create("hostfile", MFD_CLOEXEC), "memfd_create")) {
+  int ranks = 0;
+  for (const HostEntry& host : hosts) {
+    // One line for each rank, which is what the sequential mapper reads.
+    for (int slot = 0; slot < host.slots.value(); ++slot, ++ranks) {
+      write_all(hostfile_.get(), host.name + "\n");
+    }
+  }
+  Command command{
+      {"mpirun", "--allow-run-as-root", "--bind-to", "none", "--map-by", "seq", "--hostfile",
+       fmt::format("/proc/{}/fd/{}", getpid(), hostfile_.get()), "-n", std::to_string(ranks)},
+      placement.mpirun_environment,
+      {{STDOUT_FILENO, out_.write_end.get()}, {STDERR_FILENO, err_.write_end.get()}},
+      SIGTERM};
+  auto& words = command.arguments;
+  // Otherwise one rank's death ends them all.
+  if (is_open_mpi_5()) {
+    words.insert(words.end(), {"--runtime-options", "recoverable"});
+  } else {
+    words.emplace_back("--enable-recovery");
+  }
+  // Each daemon talks straight to mpirun, so that losing one host cannot cut off others.
+  settings.insert({{"OMPI_MCA_routed", "direct"},
+                   {"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
+                   {"OMPI_MCA_plm_rsh_num_concurrent", std::to_string(hosts.size() + 1)},
+                   {"OMPI_MCA_orte_keep_fqdn_hostnames", "1"}});
+  if (is_open_mpi_5()) {
+    settings = {{"PRTE_MCA_plm_ssh_no_tree_spawn", "1"},
+                {"PRTE_MCA_plm_ssh_num_concurrent", std::to_string(hosts.size() + 1)},
+                {"PRTE_MCA_routed_radix", std::to_string(hosts.size() + 1)}};
+  }
+  for (const auto& [name, value] : settings) {
+    if (!get_env(name.c_str())) command.environment.emplace(name, value);
+  }
+  // Either would tear the report's lines apart.
+  command.environment["OMPI_MCA_orte_tag_output"] = "0";
+  command.environment["OMPI_MCA_orte_timestamp_output"] = "0";
+  for (const auto& [name, value] : current_environment()) {
+    if (placement.forward_environment && is_forwarded(name))
+      words.insert(words.end(), {"-x", name});
+  }
+  for (const auto& [name, value] : for_ranks) {
+    command.environment[name] = value;
+    words.insert(words.end(), {"-x", name});
+  }
+  words.push_back(program_path());
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  process_.emplace(command);
+}
+
+Mpirun::Output Mpirun::read(double wait_s) {
+  std::array<pollfd, 2> fds{{{out_.read_end.get(), POLLIN, 0}, {err_.read_end.get(), POLLIN, 0}}};
+  poll(fds.data(), fds.size(), static_cast<int>(wait_s * 1000));
+  exit_ = process_->wait(0);
+  read_available(out_.read_end.get(), partial_out_);
+  read_available(err_.read_end.get(), partial_err_);
+  return {take_lines(partial_out_), take_lines(partial_err_)};
+}
+
+void adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+void kill_descendants() {
+  // Each generation's death hands us the next.
+  for (const double deadline_s = now_s() + 2; now_s() < deadline_s; sleep_s(0.005)) {
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+    const auto living = children();
+    if (living.empty()) return;
+    for (const pid_t pid : living) kill(pid, SIGKILL);
+  }
+}
+
+}  // namespace diag

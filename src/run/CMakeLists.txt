@@ -1,0 +1,1 @@
+nccl_diag_module(run diag_cluster diag_compare diag_diagnose diag_machine diag_render diag_rules)

@@ -1,0 +1,174 @@
+#include "run/job.hpp"
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "rules/rules.hpp"
+
+namespace diag {
+namespace {
+
+constexpr uint64_t kGiB = uint64_t{1} << 30;
+
+template <class T>
+void append(std::vector<T>& all, const std::vector<T>& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+Job::Job(const RunOptions& run_options, Report first, Delivery& out, Roll& roll, double start_s)
+    : options(run_options),
+      report(std::move(first)),
+      delivery(out),
+      session(roll, limits_for(options, options.backend, roll.members.size()).timeout_s,
+              start_s + report.run.deadline_s.value(), [this] { save(); }),
+      limits(limits_for(options, options.backend, roll.members.size())),
+      start_s_(start_s) {
+  if (!options.machine_type.empty()) machine = load_machine_type(options.machine_type);
+  list_ranks(roll.members);
+}
+
+void Job::list_ranks(const std::vector<Attendee>& members) {
+  std::map<std::string, size_t> known;
+  for (const Attendee& member : members) {
+    const auto [entry, added] = known.emplace(member.node, known.size());
+    if (added) {
+      report.nodes.push_back({.name = member.node, .labels = member.labels});
+      ranks_of_node_.emplace_back();
+    }
+    std::vector<int>& neighbours = ranks_of_node_[entry->second];
+    const int rank = static_cast<int>(report.ranks.size());
+    report.ranks.push_back(
+        {rank, member.node, {}, static_cast<int>(neighbours.size()), member.pid});
+    neighbours.push_back(rank);
+    node_index_.push_back(entry->second);
+    control_nics_.push_back(member.control.name);
+  }
+}
+
+void Job::choose_backend(BackendKind backend) {
+  report.run.backend = backend;
+  limits = limits_for(options, backend, report.ranks.size());
+  report.run.timeout_s = limits.timeout_s;
+  session.set_timeout(limits.timeout_s);
+  delivery.set_timeout(limits.timeout_s);
+  if (on_gpu()) return;
+  for (Rank& rank : report.ranks) rank.nics = {setup_for(rank.rank).nic};
+}
+
+WorkerSetup Job::setup_for(int rank) const {
+  WorkerSetup setup{.backend = report.run.backend.value_or(BackendKind::kAuto),
+                    .local_rank = report.ranks[rank].local_rank.value(),
+                    .sysfs_root = options.sysfs_root};
+  if (!on_gpu()) {
+    const auto& nics = options.nics;
+    setup.nic = nics.empty() ? control_nics_[rank] : nics[setup.local_rank % nics.size()];
+    return setup;
+  }
+  if (!options.libraries.empty()) setup.library = options.libraries[0];
+  if (machine) setup.defaults = machine->settings;
+  // The leading = asks for exact names: mlx5_1 alone would also match mlx5_10.
+  if (!options.nics.empty()) setup.overrides["NCCL_IB_HCA"] = "=" + join(options.nics, ",");
+  if (options.share_gpu) {
+    // NCCL refuses two ranks of one host on one GPU, so each poses as a host.
+    setup.local_rank = 0;
+    setup.overrides["NCCL_HOSTID"] = fmt::format("{}-rank{}", report.ranks[rank].node, rank);
+    setup.defaults.insert({{"NCCL_SOCKET_IFNAME", control_nics_[rank]},
+                           {"NCCL_IB_DISABLE", "1"},
+                           {"NCCL_NVLS_ENABLE", "0"},
+                           {"NCCL_MNNVL_ENABLE", "0"},
+                           {"NCCL_MAX_CTAS", "2"}});
+  }
+  return setup;
+}
+
+uint64_t Job::buffer_limit_bytes() const {
+  uint64_t limit_bytes = UINT64_MAX;
+  for (const auto& ranks : whole_nodes()) {
+    for (const int rank : ranks) {
+      const uint64_t free_bytes = report.ranks[rank].device.free_memory_bytes.value_or(kGiB);
+      // NCCL needs room of its own; host memory is shared with everything else on the node.
+      const uint64_t spare_bytes =
+          on_gpu() ? free_bytes - std::min(free_bytes / 2, 4 * kGiB) : free_bytes / 3;
+      const size_t sharers = on_gpu() && !options.share_gpu ? 1 : ranks.size();
+      limit_bytes = std::min(limit_bytes, spare_bytes / sharers / 2);
+    }
+  }
+  return limit_bytes;
+}
+
+std::vector<std::vector<int>> Job::whole_nodes() const {
+  std::vector<std::vector<int>> nodes;
+  for (size_t i = 0; i < report.nodes.size(); ++i) {
+    if (session.whole(report.nodes[i].name)) nodes.push_back(ranks_of_node_[i]);
+  }
+  return nodes;
+}
+
+std::vector<int> Job::whole_ranks() const {
+  std::vector<int> ranks;
+  for (const Rank& rank : report.ranks) {
+    if (session.whole(rank.node)) ranks.push_back(rank.rank);
+  }
+  return ranks;
+}
+
+std::vector<Finding> Job::symptoms() const {
+  std::vector<Finding> all = session.faults().findings(report.ranks);
+  if (locator) append(all, locator->findings());
+  append(all, findings);
+  for (Finding& finding : all) {
+    const auto retried = retry_evidence.find(finding_key(finding));
+    if (retried != retry_evidence.end()) finding.evidence.update(retried->second);
+  }
+  return all;
+}
+
+void Job::refresh() {
+  report.run.duration_s = now_s() - start_s_;
+  report.findings = explain(report, symptoms());
+  // Before the roll call has ended, missing facts mean nothing.
+  if (machine && !steps_.empty()) append(report.findings, check_machine_type(*machine, report));
+  std::ranges::stable_sort(report.findings, std::greater{}, &Finding::severity);
+
+  Coverage& coverage = report.coverage;
+  coverage.steps = steps_;
+  coverage.not_tested = gaps_;
+  coverage.nodes = {whole_nodes().size(), report.nodes.size()};
+  for (const Node& node : report.nodes) {
+    if (session.faults().blames(node.name)) {
+      coverage.not_tested.push_back({"node " + node.name, "left out once it had failed"});
+    }
+  }
+  if (locator) locator->describe_coverage(coverage);
+}
+
+void Job::save() {
+  const double began_s = now_s();
+  refresh();
+  delivery.save(report);
+  next_cheap_save_s_ = now_s() + 10 * (now_s() - began_s);
+}
+
+void Job::save_if_cheap() {
+  if (now_s() >= next_cheap_save_s_) save();
+}
+
+void Job::announce(const std::string& text) const {
+  std::fputs(fmt::format("[{:6.1f} s] {}\n", now_s() - start_s_, printable(text)).c_str(), stderr);
+}
+
+void Job::complete(const std::vector<std::string>& steps) {
+  for (const std::string& step : steps) {
+    if (std::ranges::count(steps_, step) == 0) steps_.push_back(step);
+  }
+  save();
+}
+
+void Job::skip(const std::string& what, const std::string& reason) {
+  if (std::ranges::count(gaps_, Gap{what, reason}) == 0) gaps_.push_back({what, reason});
+}
+
+std::string finding_key(const Finding& finding) { return finding.id + dump(finding.suspects); }
+
+}  // namespace diag

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "cluster/session.hpp"
+#include "diagnose/locator.hpp"
+#include "machine/machine_type.hpp"
+#include "run/delivery.hpp"
+#include "run/options.hpp"
+
+namespace diag {
+
+// Something that failed, corrupted or was slow, in a form that can be run again.
+struct RetryCase {
+  Kind kind = Kind::kUnreachable;
+  std::vector<int> ranks;
+  std::vector<WorkerSetup> setups;
+  MeasureSpec spec;
+  double busbw = 0;
+};
+
+// What the steps of one run share.
+class Job {
+ public:
+  Job(const RunOptions& run_options, Report first, Delivery& out, Roll& roll, double start_s);
+
+  const RunOptions& options;
+  std::optional<MachineType> machine;
+  Report report;
+  Delivery& delivery;
+  Session session;
+  Limits limits;
+  std::optional<Locator> locator;
+  std::vector<Finding> findings;           // the steps' own, beside the session's and the locator's
+  std::vector<RetryCase> cases;            // that failed or gave wrong data
+  std::map<int, RetryCase> slowest_links;  // by rank
+  int rounds = 0;
+  std::map<std::string, Json> retry_evidence;  // by finding_key
+  std::set<int> sampled_under_load;
+
+  bool on_gpu() const { return report.run.backend != BackendKind::kCpu; }
+  void choose_backend(BackendKind backend);
+  // With the user's settings.
+  WorkerSetup setup_for(int rank) const;
+  // What every rank can spare for each of its two buffers.
+  uint64_t buffer_limit_bytes() const;
+
+  Node& node_of(int rank) { return report.nodes[node_index_[rank]]; }
+  // The ranks of each node that is neither blamed nor left out.
+  std::vector<std::vector<int>> whole_nodes() const;
+  std::vector<int> whole_ranks() const;
+
+  // Before the rules explain them.
+  std::vector<Finding> symptoms() const;
+  // Brings the report's findings and coverage up to date.
+  void refresh();
+  void save();
+  // Unless saving would take over a tenth of the time.
+  void save_if_cheap();
+
+  void announce(const std::string& text) const;
+  void complete(const std::vector<std::string>& steps);
+  void skip(const std::string& what, const std::string& reason);
+
+ private:
+  void list_ranks(const std::vector<Attendee>& members);
+
+  double start_s_;
+  double next_cheap_save_s_ = 0;
+  std::vector<size_t> node_index_;               // by rank
+  std::vector<std::vector<int>> ranks_of_node_;  // by node
+  std::vector<std::string> control_nics_;        // by rank
+  std::vector<std::string> steps_;
+  std::vector<Gap> gaps_;
+};
+
+std::string finding_key(const Finding& finding);
+
+}  // namespace diag

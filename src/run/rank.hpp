@@ -1,0 +1,17 @@
+#pragma once
+
+#include "run/options.hpp"
+
+namespace diag {
+
+// The whole life of one `run` or `bench` process. Under mpirun or srun it is one rank; started
+// bare, it starts the others on this machine. Returns the exit code, or throws InputError.
+int run_rank(const RunOptions& options);
+
+// The report before anything has run.
+Report first_report(const RunOptions& options);
+
+// Asks a child process, since a broken driver can block for ever. Empty if it did.
+std::optional<int> count_usable_gpus(double timeout_s);
+
+}  // namespace diag

@@ -1,0 +1,192 @@
+#include "base/clock.hpp"
+#include "run/outcomes.hpp"
+#include "run/steps.hpp"
+
+namespace diag {
+namespace {
+
+constexpr uint64_t kLatencySizeBytes = 1024;
+
+class WorldSweep {
+ public:
+  explicit WorldSweep(Job& job) : job_(job), plan_(all_values<Collective>()) {
+    if (job.options.level == Level::kQuick) plan_ = {Collective::kAllReduce};
+  }
+
+  void run() {
+    std::optional<Finding> first_failure;
+    while (leave_out_culprits()) {
+      Team team = make_team(job_, job_.whole_ranks());
+      job_.announce(fmt::format("world: {} ranks", team.ranks.size()));
+      connect(job_, {&team});
+      while (next_ < plan_.size() && sweep(team, plan_[next_])) ++next_;
+      disconnect(job_, {&team});
+      if (corruption_) return locate_corruption();
+      if (team.ok()) {
+        if (first_failure) note_passing_failure(*first_failure);
+        measure_floors();
+        return job_.complete({"world"});
+      }
+      if (team.failure->cause == Failure::Cause::kCulprit) continue;
+      if (first_failure) {
+        job_.findings.push_back(failure_finding(job_, team));
+        return job_.skip("the rest of the world sweep", "it failed twice");
+      }
+      // Perhaps a link broke after its own test.
+      first_failure = failure_finding(job_, team);
+      const size_t known = failures_located();
+      job_.locator->recheck();
+      run_rounds(job_);
+      if (failures_located() > known) first_failure.reset();
+    }
+  }
+
+ private:
+  size_t failures_located() const {
+    return std::ranges::count_if(job_.symptoms(), [](const Finding& finding) {
+      return finding.severity == Severity::kFail && finding.kind != Kind::kSlow;
+    });
+  }
+
+  void leave_out(const std::string& node, const Finding& finding) {
+    if (!job_.session.whole(node)) return;
+    job_.session.leave_out(node);
+    job_.skip("node " + node + " in the world sweep", "left out for finding " + finding.id);
+  }
+
+  // A culprit's whole node, because unequal nodes can hang NCCL, and its other GPUs may still use
+  // the bad NIC. False if no world is left that could work.
+  bool leave_out_culprits() {
+    bool possible = true;
+    for (const Finding& finding : job_.locator->findings()) {
+      if (finding.severity != Severity::kFail) continue;
+      if (blames_node(finding)) {
+        for (const Suspect& suspect : finding.suspects) leave_out(suspect.node, finding);
+      } else if (finding.kind == Kind::kSlow) {
+        continue;
+      } else if (finding.scope == Scope::kPath) {
+        if (job_.session.whole(finding.suspects.front().node)) {
+          leave_out(finding.suspects.back().node, finding);
+        }
+      } else if (finding.groups) {
+        const auto& smaller =
+            std::ranges::min(*finding.groups, {}, &std::vector<std::string>::size);
+        for (const std::string& node : smaller) leave_out(node, finding);
+      } else {
+        possible = false;
+      }
+    }
+    possible = possible && !job_.whole_ranks().empty();
+    if (!possible) job_.skip("the world sweep", "the faults found leave no nodes that could pass");
+    return possible;
+  }
+
+  double budget_s(Collective collective) const {
+    const bool main = collective == Collective::kAllReduce || collective == Collective::kAllToAll ||
+                      job_.options.level == Level::kFull;
+    return (main ? 1.0 : 0.25) * (job_.on_gpu() ? 3 : 1);
+  }
+
+  bool measure_one(Team& team, const MeasureSpec& spec) {
+    measure(job_, {{&team, spec}});
+    if (!team.ok()) return false;
+    job_.report.measurements.push_back(measurement_of(team, "world"));
+    corruption_ = corruption_finding(job_, team);
+    return !corruption_;
+  }
+
+  MeasureSpec spec_for(Collective collective, uint64_t bytes, double expected_s) const {
+    MeasureSpec spec = brief_spec(job_, collective, bytes);
+    spec.iterations =
+        static_cast<int>(std::clamp(budget_s(collective) / 10 / expected_s, 2.0, 20.0));
+    spec.per_iteration = true;
+    return spec;
+  }
+
+  bool sweep(Team& team, Collective collective) {
+    const double end_s = now_s() + budget_s(collective);
+    const uint64_t largest_bytes =
+        std::min(job_.buffer_limit_bytes(), uint64_t{job_.on_gpu() ? 4096U : 16U} << 20);
+    double expected_s = job_.on_gpu() ? 0.001 : 1;
+    if (collective == Collective::kAllReduce &&
+        !measure_one(team, spec_for(collective, kLatencySizeBytes, expected_s))) {
+      return false;
+    }
+    for (uint64_t bytes = first_size_bytes(team); bytes <= largest_bytes; bytes *= 4) {
+      const MeasureSpec spec = spec_for(collective, bytes, expected_s);
+      if (!measure_one(team, spec)) return false;
+      expected_s = 4 * team.rate_of(spec).seconds;
+      if (now_s() + 2 * expected_s > end_s) break;
+    }
+    if (job_.options.level == Level::kFull) {
+      MeasureSpec spec = team.spec;
+      spec.in_place = true;
+      spec.check_timed = false;
+      spec.checks = 1;
+      if (!measure_one(team, spec)) return false;
+    }
+    job_.save_if_cheap();
+    return true;
+  }
+
+  // Under the conditions for which they were published.
+  void measure_floors() {
+    if (!job_.machine || !job_.on_gpu()) return;
+    const auto nodes = job_.whole_nodes();
+    const int count = static_cast<int>(nodes.size());
+    for (const Floor& floor : floors_to_measure(*job_.machine, job_.report, count)) {
+      std::vector<int> ranks;
+      for (int i = 0; i < floor.nodes; ++i)
+        ranks.insert(ranks.end(), nodes[i].begin(), nodes[i].end());
+      Team team = make_team(job_, ranks);
+      connect(job_, {&team});
+      for (const uint64_t bytes : floor.sizes_bytes) {
+        MeasureSpec spec = brief_spec(job_, floor.collective, bytes);
+        spec.iterations = 10;
+        if (bytes > job_.buffer_limit_bytes() || !measure_one(team, spec)) break;
+      }
+      disconnect(job_, {&team});
+      if (corruption_) return job_.findings.push_back(*corruption_);
+      if (team.failure && team.failure->cause == Failure::Cause::kUnexplained) {
+        return job_.findings.push_back(failure_finding(job_, team));
+      }
+    }
+  }
+
+  void locate_corruption() {
+    // On disk first, in case the retests do not end.
+    job_.findings.push_back(*corruption_);
+    job_.save();
+    job_.locator->recheck();
+    run_rounds(job_);
+    const bool located = std::ranges::any_of(job_.locator->findings(), [&](const Finding& found) {
+      return found.kind == Kind::kCorruption && found.severity == Severity::kFail &&
+             !found.suspects.empty() && job_.session.whole(found.suspects[0].node);
+    });
+    if (!located) return job_.skip("the rest of the world sweep", "it gave wrong data");
+    std::erase_if(job_.findings, [&](const Finding& own) { return own.id == corruption_->id; });
+    corruption_.reset();
+    run();
+  }
+
+  void note_passing_failure(Finding finding) {
+    finding.id = "collective.failed_once";
+    finding.severity = Severity::kWarn;
+    finding.scope = Scope::kCluster;
+    finding.suspects.clear();
+    finding.summary += ". It passed when repeated";
+    finding.action = "`--duration 600` repeats the tests, to catch an intermittent fault.";
+    job_.findings.push_back(std::move(finding));
+  }
+
+  Job& job_;
+  std::vector<Collective> plan_;
+  size_t next_ = 0;
+  std::optional<Finding> corruption_;
+};
+
+}  // namespace
+
+void sweep_world(Job& job) { WorldSweep(job).run(); }
+
+}  // namespace diag

@@ -1,0 +1,54 @@
+#include <csignal>
+
+#include "base/stats.hpp"
+#include "base/text.hpp"
+#include "support/support.hpp"
+
+namespace diag {
+namespace {
+
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(ReadText, GivesTheSameTextWhateverTheByteOrderMark) {
+  const test::TempDir folder;
+  EXPECT_EQ(read_text(folder.write("plain", "hé"), 99), "hé");
+  EXPECT_EQ(read_text(folder.write("utf8", "\xef\xbb\xbfhé"), 99), "hé");
+  EXPECT_EQ(read_text(folder.write("le", std::string("\xff\xfeh\0\xe9\0", 6)), 99), "hé");
+  EXPECT_EQ(read_text(folder.write("be", std::string("\xfe\xff\0h\0\xe9", 6)), 99), "hé");
+}
+
+TEST(ReadText, RefusesEndlessInputAndFolders) {
+  EXPECT_THAT([] { read_text("/dev/zero", 1 << 20); },
+              ThrowsMessage<InputError>(HasSubstr("1 MiB")));
+  EXPECT_THAT([] { read_text("/", 1 << 20); }, ThrowsMessage<InputError>(HasSubstr("directory")));
+}
+
+TEST(WriteAtomically, WritesThroughALinkAndLeavesADeviceInPlace) {
+  const test::TempDir folder;
+  std::filesystem::create_symlink(folder.write("target", "old"), folder / "link");
+  write_atomically(folder / "link", "new");
+  EXPECT_EQ(read_text(folder / "target", 99), "new");
+  write_atomically("/dev/null", "gone");
+  EXPECT_TRUE(std::filesystem::is_character_file("/dev/null"));
+}
+
+TEST(Printable, SpellsOutTerminalEscapes) {
+  EXPECT_EQ(printable("a\x1b[2Jé\xc2\x9b\n"), "a\\x1b[2Jé\\x9b\\x0a");
+}
+
+TEST(Stats, InterpolatesQuantiles) {
+  EXPECT_DOUBLE_EQ(median({4, 1, 2, 3}), 2.5);
+  EXPECT_DOUBLE_EQ(quantile({4, 1, 2}, 1), 4);
+  EXPECT_DOUBLE_EQ(stdev({1, 3}), std::sqrt(2.0));
+}
+
+TEST(Capture, KeepsTheOutputOfACommandThatItHadToKill) {
+  const Captured result = capture({{"sh", "-c", "echo $WORD; exec sleep 60"}, {{"WORD", "hi"}}}, 2);
+  EXPECT_TRUE(result.timed_out);
+  EXPECT_EQ(result.out, "hi\n");
+  EXPECT_EQ(capture({{"sh", "-c", "kill -SEGV $$"}}, 60).exit.signal, SIGSEGV);
+}
+
+}  // namespace
+}  // namespace diag

@@ -1,0 +1,1 @@
+nccl_diag_test(launch unit diag_launch)
