@@ -113,9 +113,7 @@ Node collect_from_tree(const Path& root) {
   const auto survey = std::make_shared<Survey>(Survey{.node = {.host = Host{}}});
   const BoundedTask surveying([root, survey] { survey_host(root, *survey); });
   auto names = list_folder(root / "sys/class/infiniband");
-  std::erase_if(names, [&](const auto& name) {
-    return list_folder(root / "sys/class/infiniband" / name).empty();
-  });
+  std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
   const auto devices = std::make_shared<std::vector<RdmaDevice>>(names.size());
   std::vector<BoundedTask> readers;
   readers.reserve(names.size());

@@ -78,10 +78,15 @@ bool proves(const Fault& fault, const Finding& symptom) {
   return blames_node(symptom) || fault.finding.severity == Severity::kFail || fault.is_shared();
 }
 
-// The facts say better where the fault is: at one end of a path, or in what many nodes share.
+// The facts say better where the fault is: at one end of a path, in a NIC that the rank could not
+// use, or in what many nodes share.
 void relocate(Finding& symptom, const Fault& cause) {
   const Finding& found = cause.finding;
-  if (blames_node(symptom) && (!cause.is_shared() || found.suspects.size() == 1)) return;
+  const bool other_nic = symptom.scope == Scope::kNic && found.scope == Scope::kNic &&
+                         !symptom.suspects.empty() &&
+                         symptom.suspects[0].nic != found.suspects[0].nic;
+  if (blames_node(symptom) && !other_nic && (!cause.is_shared() || found.suspects.size() == 1))
+    return;
   if (!symptom.suspects.empty()) symptom.evidence["seen_at"] = symptom.suspects;
   symptom.suspects = found.suspects;
   symptom.scope = found.scope;

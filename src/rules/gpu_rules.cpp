@@ -74,6 +74,12 @@ void gpu_lost(const Cluster& cluster, Sightings& seen) {
   }
 }
 
+// One that NVML counts but could not open, which other rules report.
+bool lacks_a_gpu(const NodeView& view) {
+  return std::ranges::any_of(view.node.unknown,
+                             [](const auto& one) { return one.first.starts_with("gpu "); });
+}
+
 // A job may be given fewer GPUs than a node has, so only one missing from the bus is a fault.
 void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
   const auto visible = [](const NodeView& view) {
@@ -91,7 +97,8 @@ void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
           {on_node(view),
            fmt::format("has {} GPUs on its PCI bus, against {} nodes", *count, bus.describe()),
            bus.evidence(*count)});
-    } else if (const auto& job = given[view.kind]; job.is_below(visible(view))) {
+    } else if (const auto& job = given[view.kind];
+               job.is_below(visible(view)) && !lacks_a_gpu(view)) {
       seen.push_back({on_node(view),
                       fmt::format("shows {} GPUs to this job, against {} nodes", *visible(view),
                                   job.describe()),
@@ -238,9 +245,21 @@ void nvml_hang(const Cluster& cluster, Sightings& seen) {
   }
 }
 
+void gpu_health_unread(const Cluster& cluster, Sightings& seen) {
+  for (const NodeView& view : cluster.nodes) {
+    const auto reason = view.node.unknown.find("nvml");
+    if (reason == view.node.unknown.end() || view.node.gpus.empty() ||
+        !view.node.gpus[0].unknown.contains("health"))
+      continue;
+    seen.push_back({on_node(view),
+                    "has GPUs whose links and health were not read",
+                    {{"error", reason->second}}});
+  }
+}
+
 constexpr Kinds kAnySymptom = kFailure | kSlowness | kWrongData;
 
-constexpr std::array<Rule, 12> kGpuRules{{
+constexpr std::array<Rule, 13> kGpuRules{{
     {"gpu_lost", Kind::kHardware, Severity::kFail, kAnySymptom, kBlocksTraffic, gpu_lost,
      "Drain the node, read the Xid lines in its kernel log, and reset the GPU or reboot. Replace "
      "it if this comes back."},
@@ -273,6 +292,9 @@ constexpr std::array<Rule, 12> kGpuRules{{
     {"nvml_hang", Kind::kHardware, Severity::kWarn, kFailure, kCoincidence, nvml_hang,
      "See whether nvidia-smi hangs too, and read the kernel log. Slow NVLink queries can mean a "
      "badly seated bridge, and a slow start that persistence mode is off."},
+    {"gpu_health_unread", Kind::kConfig, Severity::kInfo, 0, kShared, gpu_health_unread,
+     "On NVIDIA GPUs, give the container libnvidia-ml.so.1 (driver capability utility). On others, "
+     "use the vendor's own tool."},
 }};
 
 }  // namespace

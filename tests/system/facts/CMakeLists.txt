@@ -1,0 +1,1 @@
+nccl_diag_test(facts_system system staged_machine)
