@@ -147,7 +147,9 @@ Explanation explain(const Ledger& ledger, const Policy& policy, const std::vecto
     if (!left_out[b]) standings[b].sights.push_back(from_the_peer(*sight, a));
   }
   if (policy.symptom == Symptom::kSlow) allow_for_tiers(standings, limits);
-  const int extra = is_hard(policy.symptom) ? 0 : confirmations_for_dips(standings, limits.tier);
+  // A handful of ends gives too few readings to tell how much they vary, until they are repeated.
+  const bool unsteady = ledger.noise() > 0.03 || ledger.ends().size() < 12;
+  const int extra = std::max(unsteady ? 2 : 0, confirmations_for_dips(standings, limits.tier));
 
   std::map<Pair, std::vector<int>> pools;
   for (int index = 0; index < static_cast<int>(standings.size()); ++index) {

@@ -14,11 +14,11 @@ Sights sights_where(const Sights& sights, Predicate wanted) {
   return found;
 }
 
-bool typically_low(const Casebook& book, const Sights& sights, int way) {
-  if (sights.empty()) return false;
+double typical_share(const Casebook& book, const Sights& sights, int way) {
+  if (sights.empty()) return 1;
   std::array<Sights, 2> one_way;
   one_way[way] = sights;
-  return book.extent_of(one_way, 0).share < book.thresholds.end;
+  return book.extent_of(one_way, 0).share;
 }
 
 // Whether the end has never been seen to do well.
@@ -28,7 +28,13 @@ bool low_throughout(const Casebook& book, int end, int way) {
     return sight.share[way] >= book.thresholds.clear && sight.strict(way) >= book.thresholds.end;
   };
   const auto good = std::count_if(sights.begin(), sights.end(), clears);
-  if (good == 0) return typically_low(book, sights, way);
+  if (good == 0) {
+    // A slow end is about as slow with all. One that is nearly fine with some has slow paths.
+    double best = 0;
+    for (const Sight& sight : sights) best = std::max(best, sight.share[way]);
+    const double typical = typical_share(book, sights, way);
+    return typical < book.thresholds.end && (best < book.thresholds.tier || typical > 0.8 * best);
+  }
   // A record cannot be retested, and a node that broke partway through it has some good runs.
   const auto bad = std::count_if(sights.begin(), sights.end(), [&](const Sight& sight) {
     return sight.share[way] < book.thresholds.tier;
@@ -88,7 +94,7 @@ int home_group(const Casebook& book, const Sights& witnesses, std::optional<int>
   return static_cast<int>(highest - best.begin());
 }
 
-// Two suspects that are alike may be a small group behind one slow link, and fine with each other.
+// Two suspects that are alike may be a small group behind one bad link, and fine with each other.
 void introduce_suspects(Casebook& book, std::vector<EndFault> faults) {
   std::erase_if(faults, [&](const EndFault& fault) {
     const Sights& sights = book.standings[fault.end].sights;
@@ -96,8 +102,7 @@ void introduce_suspects(Casebook& book, std::vector<EndFault> faults) {
            std::any_of(sights.begin(), sights.end(),
                        [&](const Sight& sight) { return book.standings[sight.peer].suspected(); });
   });
-  // A group of many would have met by chance.
-  if (faults.size() > 8) return;
+
   std::sort(faults.begin(), faults.end(),
             [](const auto& a, const auto& b) { return a.extent.share < b.extent.share; });
   for (size_t i = 0; i + 1 < faults.size(); ++i) {
@@ -139,8 +144,9 @@ void find_suspects(Casebook& book) {
              return s.lenient(way) >= book.thresholds.clear &&
                     book.standings[s.peer].suspect[1 - way];
            });
-           return from_the_start(fine_with_a_suspect ||
-                                 (!witnesses.empty() && !typically_low(book, witnesses, way)));
+           return from_the_start(
+               fine_with_a_suspect ||
+               (!witnesses.empty() && typical_share(book, witnesses, way) >= book.thresholds.end));
          }),
          false);
     mark(each_way([&](int end, int way) {
@@ -204,7 +210,9 @@ void judge_ends(Casebook& book, bool settled) {
     faults.push_back(std::move(fault));
   }
   book.explanation.ends.insert(book.explanation.ends.end(), faults.begin(), faults.end());
-  if (settled && book.policy.paths && book.policy.symptom == Symptom::kSlow) {
+  const Symptom symptom = book.policy.symptom;
+  if (settled && book.policy.paths &&
+      (symptom == Symptom::kSlow || symptom == Symptom::kUnreachable)) {
     introduce_suspects(book, std::move(faults));
   }
 }

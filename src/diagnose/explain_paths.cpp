@@ -125,38 +125,50 @@ void judge_paths(Casebook& book, bool settled) {
 void judge_whole_pool(Casebook& book) {
   Sights sights;
   std::vector<int> ends;
-  std::set<Pair> pairs;
+  std::map<Pair, Sights> pairs;
+  size_t most_partners = 0;
   for (const int end : book.members) {
-    if (!book.standings[end].sights.empty()) ends.push_back(end);
-    for (const Sight& sight : book.standings[end].sights) {
+    const Sights& own = book.standings[end].sights;
+    if (!own.empty()) ends.push_back(end);
+    most_partners = std::max(most_partners, distinct_peers(own).size());
+    for (const Sight& sight : own) {
       if (sight.peer < end) continue;
       sights.push_back(sight);
-      pairs.insert({end, sight.peer});
+      pairs[{end, sight.peer}].push_back(sight);
     }
   }
   if (sights.empty()) return;
   PoolFault fault{book.pool(), ends, book.extent_below(sights, book.thresholds.end, 2)};
   fault.extent.direction = Direction::kBoth;
   if (fault.extent.share >= book.thresholds.path) return;
-  // Were every pair disjoint, one bad end in each would do as an explanation.
-  if (pairs.size() * 2 <= ends.size()) {
-    fault.extent.confirmed = false;
-    if (book.policy.recorded) {
-      for (const Pair pair : pairs) {
-        const Sights& own = book.standings[pair.a].sights;
-        book.explanation.paths.push_back({pair, book.extent_below(own, book.thresholds.end, 1)});
-      }
-      return;
+  // Until enough pairs have met, a few bad ends would explain them all.
+  const size_t count = book.members.size();
+  const bool enough_met = count <= 4
+                              ? pairs.size() * 2 >= count * (count - 1)
+                              : pairs.size() * 2 > ends.size() && pairs.size() > most_partners;
+  const bool never_fine = std::all_of(sights.begin(), sights.end(), [&](const Sight& sight) {
+    return std::max(sight.share[kOut], sight.share[kIn]) < book.thresholds.clear;
+  });
+  if (book.policy.recorded && !(enough_met && never_fine)) {
+    for (const auto& [pair, own] : pairs) {
+      const Extent extent = book.extent_below(own, book.thresholds.end, 1);
+      if (extent.share < book.thresholds.path) book.explanation.paths.push_back({pair, extent});
     }
+    return;
   }
   // Any good pair would overturn this. A failure costs the same for one pair as for all.
-  const size_t wanted = fault.extent.confirmed ? 0 : book.hard() ? ends.size() : 1;
-  for (size_t i = 0; i < wanted; ++i) {
-    const int end = ends[(i + book.ledger.rounds()) % ends.size()];
+  const bool retest = !fault.extent.confirmed || !enough_met;
+  for (size_t i = 0; retest && i < count; ++i) {
+    const int end = book.members[(i + book.ledger.rounds()) % count];
+    std::vector<int> partners = book.candidates(end, book.members, book.standings[end].sights);
+    if (!enough_met)
+      std::erase_if(partners, [&](int other) { return book.ledger.met(end, other); });
+    if (partners.empty()) continue;
     book.explanation.wishes.push_back(
-        {end, book.candidates(end, book.members, book.standings[end].sights),
-         book.hard() ? Wish::Need::kAnyLoad : Wish::Need::kQuiet});
+        {end, std::move(partners), book.hard() ? Wish::Need::kAnyLoad : Wish::Need::kQuiet});
+    if (!book.hard()) break;
   }
+  fault.extent.confirmed &= enough_met && never_fine;
   book.explanation.pools.push_back(std::move(fault));
 }
 

@@ -53,14 +53,17 @@ void Inquiry::seat_controls(Seating& seating, size_t count, std::optional<int> k
   std::set<Pair> doubtful;
   for (const PathFault& fault : slow.paths) doubtful.insert(fault.pair);
   const std::vector<Reading>& readings = ledger().readings();
-  for (const bool idle_pool : {true, false}) {
+  // Best is a pair of the usual tier, on a rail that is otherwise idle.
+  for (const int demands : {2, 1, 0}) {
     for (size_t i = 0; i < readings.size() && seating.pairs().size() < wanted; ++i) {
-      const Reading& reading = readings[(i + 37 * ledger_.rounds()) % readings.size()];
+      const Reading& reading =
+          readings[(i + 37 * static_cast<size_t>(ledger_.rounds())) % readings.size()];
       if (reading.control || !ledger_.timed(reading) || doubtful.contains(reading.pair)) continue;
-      if (idle_pool && seating.in_pool(ledger_.ends()[reading.pair.a].pool) > 0) continue;
-      if (slower_way(reading) >= slow.thresholds.end * ledger_.reference(reading).busbw) {
-        offer(reading.pair);
-      }
+      const double reference = ledger_.reference(reading).busbw;
+      const double usual = ledger_.established(reading.pair.a).value_or(Baseline{}).busbw;
+      if (demands > 0 && reference > 1.02 * usual) continue;
+      if (demands > 1 && seating.in_pool(ledger_.ends()[reading.pair.a].pool) > 0) continue;
+      if (slower_way(reading) >= slow.thresholds.end * reference) offer(reading.pair);
     }
   }
 }

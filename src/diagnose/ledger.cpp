@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <numeric>
+#include <utility>
 
 namespace diag {
 namespace {
@@ -11,6 +13,7 @@ namespace {
 constexpr double kTierRatio = 0.9;
 // Rails may differ by this much, as when some GPUs are further from their NICs.
 constexpr double kRailSpread = 0.07;
+constexpr size_t kEnoughForNoise = 20;  // pairs
 
 double order_statistic(std::vector<double>& values, double share) {
   const auto position = static_cast<size_t>(share * static_cast<double>(values.size()));
@@ -18,8 +21,6 @@ double order_statistic(std::vector<double>& values, double share) {
   std::nth_element(values.begin(), found, values.end());
   return *found;
 }
-
-double log_distance(double a, double b) { return std::abs(std::log(a / b)); }
 
 }  // namespace
 
@@ -169,46 +170,45 @@ void Ledger::level_by_controls(RoundRecord& round) {
     }
   }
   if (best.empty()) return;
-  const double level = upper_median(best);
   round.disturbed = upper_median(worst) < band_ + 0.03;
   if (round.disturbed) return;
-  // Well above 1, the whole survey was congested and the established rate is too low.
-  round.control_level = level < 1 ? level : std::max(1.0, level * kTierRatio);
+  const double level = std::clamp(1.0, upper_median(worst), upper_median(best));
+  // Well above 1, the whole survey was congested, and the control's tier is not known.
+  round.control_level = std::min(level, std::max(1 / kTierRatio, level * kTierRatio));
 }
 
-// Faults repeat and mostly slow both directions, while noise does neither. The lower third of
-// the differences is used, so that dips and one-way faults have no say.
+// Faults repeat and mostly slow both directions, while noise does neither. Small differences are
+// used, so that dips and one-way faults have no say.
 void Ledger::estimate_noise() {
   std::vector<double> between_directions;
   std::vector<double> between_repeats;
-  for (size_t end = 0; end < ends_.size(); ++end) {
-    std::map<std::pair<int, Load>, std::array<double, 2>> last;
-    for (const int index : by_end_[end]) {
-      const Reading& reading = readings_[index];
-      if (!timed(reading) || reading.pair.sorted().a != static_cast<int>(end)) continue;
-      std::array<double, 2> rates = *reading.busbw;
-      if (reading.pair.a > reading.pair.b) std::swap(rates[0], rates[1]);
-      // A collective has one rate, which stands for both directions.
-      if (load(reading.round) == Load::kSurvey && rates[0] != rates[1]) {
-        between_directions.push_back(log_distance(rates[0], rates[1]));
-      }
-      if (load(reading.round) == Load::kBusy) continue;
-      const auto [earlier, first] =
-          last.try_emplace({reading.pair.sorted().b, load(reading.round)}, rates);
-      if (first) continue;
-      between_repeats.push_back(log_distance(rates[0], earlier->second[0]));
-      between_repeats.push_back(log_distance(rates[1], earlier->second[1]));
-      earlier->second = rates;
+  std::map<Pair, double> last;
+  const bool few = ends_.size() < 2 * kEnoughForNoise;
+  for (const Reading& reading : readings_) {
+    if (!timed(reading)) continue;
+    const auto [out, in] = *reading.busbw;
+    // A collective has one rate, which stands for both directions.
+    const bool one_rate = out == in;
+    if (!one_rate && load(reading.round) == Load::kSurvey) {
+      between_directions.push_back(std::abs(std::log(out / in)));
     }
+    if (!few || (one_rate && load(reading.round) == Load::kBusy)) continue;
+    // The ratio of the two directions is free of whatever the whole round suffered.
+    const double value = one_rate ? std::log(out) : std::log(out / in) / std::numbers::sqrt2;
+    const auto [earlier, first] = last.try_emplace(reading.pair, value);
+    if (!first) between_repeats.push_back(std::abs(value - std::exchange(earlier->second, value)));
   }
-  constexpr double kLowerThirdInSigmas = 0.61;  // of the difference of two normal readings
-  const auto sigma = [&](std::vector<double>& differences, size_t fewest) {
-    return differences.size() < fewest ? 0
-                                       : order_statistic(differences, 0.33) / kLowerThirdInSigmas;
-  };
+  // Where the lower third and the middle of the differences of two normal readings lie.
+  constexpr double kThirdInSigmas = 0.61;
+  constexpr double kMiddleInSigmas = 0.95;
+
   // With fewer pairs, a one-way fault could be in most of them.
-  noise_ = sigma(between_directions, 9);
-  if (between_directions.size() < 24) noise_ = std::max(noise_, sigma(between_repeats, 4));
+  noise_ = between_directions.size() < 9
+               ? 0
+               : order_statistic(between_directions, 0.33) / kThirdInSigmas;
+  if (between_directions.size() < kEnoughForNoise && between_repeats.size() >= 3) {
+    noise_ = std::max(noise_, order_statistic(between_repeats, 0.49) / kMiddleInSigmas);
+  }
 }
 
 }  // namespace diag

@@ -1,0 +1,2 @@
+add_executable(simulation_benchmark main.cpp)
+target_link_libraries(simulation_benchmark PRIVATE simulation)
