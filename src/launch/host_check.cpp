@@ -27,19 +27,20 @@ class Check {
       : members_(std::move(members)),
         timeout_s_(timeout_s),
         deadline_s_(now_s() + timeout_s),
-        mpirun_(one_rank_each(members_), placement,
-                {"_host", std::to_string(count_gpus ? kGpuCountTimeout_s : 0)}) {}
+        mpirun_(Mpirun::start_on_each(
+            one_rank_each(members_), placement,
+            {"_host", std::to_string(count_gpus ? kGpuCountTimeout_s : 0)})) {}
 
   // True once there is nothing more to wait for.
   bool advance() {
-    const auto output = mpirun_.read(0);
+    const auto output = mpirun_->read(0);
     for (const std::string& line : output.out) hear(line);
     for (const std::string& line : output.err) {
       if (complaint_.size() < 400 && !line.starts_with("---"))
         complaint_ += std::string(trim(line)) + " ";
     }
-    timed_out_ = !mpirun_.exit() && now_s() > deadline_s_;
-    if (!mpirun_.exit() && !timed_out_) return false;
+    timed_out_ = !mpirun_->exit() && now_s() > deadline_s_;
+    if (!mpirun_->exit() && !timed_out_) return false;
     for (HostStatus* member : members_) {
       member->error = timed_out_ ? fmt::format("no answer within {:.0f} s", timeout_s_)
                                  : std::string(trim(complaint_));
@@ -77,7 +78,7 @@ class Check {
   std::vector<HostStatus*> members_;
   double timeout_s_;
   double deadline_s_;
-  Mpirun mpirun_;
+  std::unique_ptr<Mpirun> mpirun_;
   size_t answered_ = 0;
   size_t counted_ = 0;
   std::string complaint_;
@@ -85,9 +86,10 @@ class Check {
 };
 
 // Returns the hosts whose check failed at once, without a timeout.
-std::vector<HostStatus*> run_checks(std::vector<std::vector<HostStatus*>> queue,
-                                    const std::function<Check*(std::vector<HostStatus*>)>& start,
-                                    double deadline_s) {
+std::vector<HostStatus*> run_checks(
+    std::vector<std::vector<HostStatus*>> queue,
+    const std::function<std::unique_ptr<Check>(std::vector<HostStatus*>)>& start,
+    double deadline_s) {
   std::vector<HostStatus*> refused;
   std::vector<std::unique_ptr<Check>> running;
   while ((!queue.empty() || !running.empty()) && interrupted() == 0 && now_s() < deadline_s) {
@@ -129,7 +131,7 @@ std::vector<HostStatus> check_hosts(const std::vector<HostEntry>& hosts, const P
   }
   const auto start = [&](std::vector<HostStatus*> members) {
     const double allowed_s = timeout_s + 0.05 * static_cast<double>(members.size());
-    return new Check(std::move(members), placement, count_gpus, allowed_s);
+    return std::make_unique<Check>(std::move(members), placement, count_gpus, allowed_s);
   };
   run_checks({all}, start, deadline_s);
   // Twice, since mpiruns that start together can collide over their session folder.

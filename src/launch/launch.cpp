@@ -135,9 +135,9 @@ class Launch {
     struct Sweeper {
       ~Sweeper() { kill_descendants(); }
     } const after_mpirun;
-    Mpirun mpirun(hosts, placement_, job_.arguments, for_ranks);
+    const auto mpirun = Mpirun::start_ranks(hosts, placement_, job_.arguments, for_ranks);
     return supervise(
-        mpirun, job_, 2 * host_timeout_s_ + 0.1 * static_cast<double>(hosts.size()), deadline_s_,
+        *mpirun, job_, 2 * host_timeout_s_ + 0.1 * static_cast<double>(hosts.size()), deadline_s_,
         [&](const Report& latest) { file_.save(dressed(continue_report(report_, latest))); });
   }
 

@@ -35,6 +35,19 @@ bool is_forwarded(const std::string& name) {
          name == "LD_LIBRARY_PATH";
 }
 
+// Each daemon talks straight to mpirun, so that losing one host cannot cut off others.
+Environment daemon_settings(size_t hosts) {
+  const std::string all = std::to_string(hosts + 1);
+  if (is_open_mpi_5()) {
+    return {{"PRTE_MCA_plm_ssh_no_tree_spawn", "1"},
+            {"PRTE_MCA_plm_ssh_num_concurrent", all},
+            {"PRTE_MCA_rml_base_radix", all}};
+  }
+  return {{"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
+          {"OMPI_MCA_plm_rsh_num_concurrent", all},
+          {"OMPI_MCA_routed", "direct"}};
+}
+
 std::vector<pid_t> children() {
   std::vector<pid_t> found;
   for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
@@ -51,22 +64,25 @@ std::vector<pid_t> children() {
 }  // namespace
 
 Mpirun::Mpirun(const std::vector<HostEntry>& hosts, const Placement& placement,
-               const std::vector<std::string>& arguments, const Environment& for_ranks,
-               Environment settings)
+               const std::vector<std::string>& applications, const Environment& environment)
     : hostfile_(check_errno(memfd_create("hostfile", MFD_CLOEXEC), "memfd_create")) {
-  int ranks = 0;
   for (const HostEntry& host : hosts) {
-    // One line for each rank, which is what the sequential mapper reads.
-    for (int slot = 0; slot < host.slots.value(); ++slot, ++ranks) {
-      write_all(hostfile_.get(), host.name + "\n");
-    }
+    write_all(hostfile_.get(), fmt::format("{} slots={}\n", host.name, host.slots.value_or(1)));
   }
   Command command{
-      {"mpirun", "--allow-run-as-root", "--bind-to", "none", "--map-by", "seq", "--hostfile",
-       fmt::format("/proc/{}/fd/{}", getpid(), hostfile_.get()), "-n", std::to_string(ranks)},
-      placement.mpirun_environment,
+      {"mpirun", "--allow-run-as-root", "--bind-to", "none", "--map-by", "slot:OVERSUBSCRIBE"},
+      environment,
       {{STDOUT_FILENO, out_.write_end.get()}, {STDERR_FILENO, err_.write_end.get()}},
       SIGTERM};
+  command.environment.insert(placement.mpirun_environment.begin(),
+                             placement.mpirun_environment.end());
+  for (const auto& [name, value] : daemon_settings(hosts.size())) {
+    if (!get_env(name.c_str())) command.environment.emplace(name, value);
+  }
+  // Either would tear the report's lines apart.
+  command.environment["OMPI_MCA_orte_tag_output"] = "0";
+  command.environment["OMPI_MCA_orte_timestamp_output"] = "0";
+
   auto& words = command.arguments;
   // Otherwise one rank's death ends them all.
   if (is_open_mpi_5()) {
@@ -74,33 +90,46 @@ Mpirun::Mpirun(const std::vector<HostEntry>& hosts, const Placement& placement,
   } else {
     words.emplace_back("--enable-recovery");
   }
-  // Each daemon talks straight to mpirun, so that losing one host cannot cut off others.
-  settings.insert({{"OMPI_MCA_routed", "direct"},
-                   {"OMPI_MCA_plm_rsh_no_tree_spawn", "1"},
-                   {"OMPI_MCA_plm_rsh_num_concurrent", std::to_string(hosts.size() + 1)},
-                   {"OMPI_MCA_orte_keep_fqdn_hostnames", "1"}});
-  if (is_open_mpi_5()) {
-    settings = {{"PRTE_MCA_plm_ssh_no_tree_spawn", "1"},
-                {"PRTE_MCA_plm_ssh_num_concurrent", std::to_string(hosts.size() + 1)},
-                {"PRTE_MCA_routed_radix", std::to_string(hosts.size() + 1)}};
+  if (applications.at(0) != "--host") {
+    words.insert(words.end(),
+                 {"--hostfile", fmt::format("/proc/{}/fd/{}", getpid(), hostfile_.get())});
   }
-  for (const auto& [name, value] : settings) {
-    if (!get_env(name.c_str())) command.environment.emplace(name, value);
-  }
-  // Either would tear the report's lines apart.
-  command.environment["OMPI_MCA_orte_tag_output"] = "0";
-  command.environment["OMPI_MCA_orte_timestamp_output"] = "0";
+  words.insert(words.end(), applications.begin(), applications.end());
+  process_.emplace(command);
+}
+
+std::unique_ptr<Mpirun> Mpirun::start_ranks(const std::vector<HostEntry>& hosts,
+                                            const Placement& placement,
+                                            const std::vector<std::string>& arguments,
+                                            const Environment& for_ranks) {
+  int ranks = 0;
+  for (const HostEntry& host : hosts) ranks += host.slots.value();
+  std::vector<std::string> words = {"-n", std::to_string(ranks)};
   for (const auto& [name, value] : current_environment()) {
     if (placement.forward_environment && is_forwarded(name))
       words.insert(words.end(), {"-x", name});
   }
-  for (const auto& [name, value] : for_ranks) {
-    command.environment[name] = value;
-    words.insert(words.end(), {"-x", name});
-  }
+  for (const auto& [name, value] : for_ranks) words.insert(words.end(), {"-x", name});
   words.push_back(program_path());
   words.insert(words.end(), arguments.begin(), arguments.end());
-  process_.emplace(command);
+  return std::make_unique<Mpirun>(hosts, placement, words, for_ranks);
+}
+
+std::unique_ptr<Mpirun> Mpirun::start_on_each(const std::vector<HostEntry>& hosts,
+                                              const Placement& placement,
+                                              const std::vector<std::string>& arguments) {
+  // One application for each host, since only that fixes which rank runs where.
+  std::vector<std::string> words;
+  for (const HostEntry& host : hosts) {
+    if (!words.empty()) words.emplace_back(":");
+    words.insert(words.end(), {"--host", host.name, "-n", "1"});
+    if (placement.forward_environment && get_env("LD_LIBRARY_PATH")) {
+      words.insert(words.end(), {"-x", "LD_LIBRARY_PATH"});
+    }
+    words.push_back(program_path());
+    words.insert(words.end(), arguments.begin(), arguments.end());
+  }
+  return std::make_unique<Mpirun>(hosts, placement, words, Environment{});
 }
 
 Mpirun::Output Mpirun::read(double wait_s) {

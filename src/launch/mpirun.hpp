@@ -9,11 +9,17 @@ namespace diag {
 // One running mpirun, of Open MPI 4.1 or 5.
 class Mpirun {
  public:
-  // Each host's `slots` must be set. Ranks are numbered in the order of the hosts.
-  // `for_ranks` reaches every rank; `settings` are Open MPI's, and yield to the user's own.
+  // This program on every slot of every host. `for_ranks` is added to their environment.
+  static std::unique_ptr<Mpirun> start_ranks(const std::vector<HostEntry>& hosts,
+                                             const Placement& placement,
+                                             const std::vector<std::string>& arguments,
+                                             const Environment& for_ranks);
+  // This program once on each host, as rank i on the i-th.
+  static std::unique_ptr<Mpirun> start_on_each(const std::vector<HostEntry>& hosts,
+                                               const Placement& placement,
+                                               const std::vector<std::string>& arguments);
   Mpirun(const std::vector<HostEntry>& hosts, const Placement& placement,
-         const std::vector<std::string>& arguments, const Environment& for_ranks = {},
-         Environment settings = {});
+         const std::vector<std::string>& applications, const Environment& environment);
 
   struct Output {
     std::vector<std::string> out;

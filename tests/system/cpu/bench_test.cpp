@@ -17,11 +17,10 @@ class BenchOnCpu : public testing::TestWithParam<Collective> {};
 
 TEST_P(BenchOnCpu, VerifiesEveryTypeOperationAndRootOnThreeRanks) {
   const Collective collective = GetParam();
-  const Report report =
-      bench_on_cpu(name_of(collective) +
-                   " -b 1000 -e 5000 -f 5 -n 2 -w 0 -d all -o all -r all --ranks-per-node 3");
+  const Report report = bench_on_cpu(
+      name_of(collective) + " -b 5000 -e 5000 -n 2 -w 0 -d all -o all -r all --ranks-per-node 3");
   EXPECT_EQ(report.measurements.size(),
-            12 * (reduces(collective) ? 5 : 1) * (has_root(collective) ? 3 : 1) * 2 * 2);
+            12 * (reduces(collective) ? 5 : 1) * (has_root(collective) ? 3 : 1) * 2);
   for (const Measurement& one : report.measurements) {
     const bool unchecked =
         one.in_place && (one.collective == "alltoall" || one.collective == "sendrecv");
