@@ -59,6 +59,6 @@ function(nccl_diag_test name label)
   if(label STREQUAL system)
     add_dependencies(${name}_test nccl-diag)
   endif()
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
     PROPERTIES LABELS ${label} TIMEOUT 300)
 endfunction()

@@ -73,6 +73,9 @@ class Supervisor {
   }
 
   void hear_error(const std::string& line) {
+    if (trim(line).starts_with("Remote daemon:") && !attempt_.lost_daemon) {
+      attempt_.lost_daemon = split(line).back();
+    }
     if (contains(line, kOrphanNotice)) {
       orphaned_s_ = now_s();
     } else {
@@ -81,18 +84,29 @@ class Supervisor {
   }
 
   void hear(const std::string& line) {
-    if (!line.starts_with(kLaunchMarker)) {
-      FILE* stream = job_.report_path == "-" ? stderr : stdout;
-      std::fputs((line + "\n").c_str(), stream);
-      std::fflush(stream);
+    if (line.starts_with(kLaunchPieceMarker)) {
+      pieces_ += line.substr(kLaunchPieceMarker.size());
+      heard_s_ = now_s();
       return;
     }
-    const Json said = Json::parse(line.substr(kLaunchMarker.size()), nullptr, false);
-    if (!said.is_object()) return;  // cut short by rank 0's death
+    if (!line.starts_with(kLaunchMarker)) return hear_error(line);
+    const std::string whole = std::exchange(pieces_, "") + line.substr(kLaunchMarker.size());
+    const size_t length = whole.rfind(' ');
+    if (parse_number<size_t>(whole.substr(length + 1)) != length) return;
+    const Json said = Json::parse(whole.substr(0, length));
+    if (said.contains("print")) {
+      FILE* stream = job_.report_path == "-" ? stderr : stdout;
+      std::fputs(said["print"].get<std::string>().c_str(), stream);
+      std::fflush(stream);
+    }
     timeout_s_ = said.value("timeout_s", timeout_s_);
     if (said.contains("refused")) refusal_ = said["refused"].get<std::string>();
     if (said.contains("report")) {
       auto report = said["report"].get<Report>();
+      if (said["sent"] != (attempt_.report ? attempt_.report->measurements.size() : 0)) {
+        report.run.finished = false;
+        report.coverage.not_tested.push_back({"some measurements", "mpirun garbled them"});
+      }
       if (attempt_.report) {
         auto& earlier = attempt_.report->measurements;
         earlier.insert(earlier.end(), report.measurements.begin(), report.measurements.end());
@@ -111,6 +125,7 @@ class Supervisor {
   double timeout_s_;
   double heard_s_ = now_s();
   double orphaned_s_ = 0;
+  std::string pieces_;
   bool final_ = false;
   std::optional<std::string> refusal_;
   Attempt attempt_;

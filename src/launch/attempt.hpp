@@ -15,6 +15,8 @@ struct Attempt {
   End end = End::kBroken;
   std::string reason;
   std::optional<Report> report;
+  // The host whose MPI daemon mpirun says it lost. Open MPI 5 then ends the whole job.
+  std::optional<std::string> lost_daemon;
 };
 
 // Follows rank 0 to the end, passing on what is meant for the user. `on_report` gets each version.

@@ -37,6 +37,18 @@ class Launch {
         file_(job.report_path, dressed(report_)) {}
 
   Report run() {
+    try {
+      make_attempts();
+    } catch (const InputError&) {
+      throw;
+    } catch (const std::exception& error) {
+      gaps_.push_back({"the remaining steps", error.what()});
+    }
+    return dressed(report_);
+  }
+
+ private:
+  void make_attempts() {
     for (int number = 1; !hosts_.empty(); ++number) {
       const auto answered = find_hosts();
       if (answered.empty() || stopped()) break;
@@ -49,10 +61,8 @@ class Launch {
       file_.save(dressed(report_));
       fmt::print(stderr, "nccl-diag: starting again on the hosts that are left\n");
     }
-    return dressed(report_);
   }
 
- private:
   // With what only the launcher knows.
   Report dressed(Report report) const {
     report.run.arguments = job_.arguments;
@@ -141,21 +151,34 @@ class Launch {
         [&](const Report& latest) { file_.save(dressed(continue_report(report_, latest))); });
   }
 
-  void blame_coordinator(const Report& last) {
-    const std::string& node = last.ranks.at(0).node;
-    // Its worker's death, or its own view of being cut off, is the same fault.
+  void blame_lost(const std::string& node, const char* id, const std::string& summary) {
+    // What rank 0 saw of it, such as a worker's death, is the same fault.
     std::erase_if(report_.findings, [&](const Finding& finding) {
       return (finding.kind == Kind::kLost || finding.kind == Kind::kCrash) &&
              finding.suspects.size() == 1 && finding.suspects[0].node == node;
     });
-    findings_.push_back(
-        {.id = "launch.coordinator_lost",
-         .kind = Kind::kLost,
-         .scope = Scope::kNode,
-         .suspects = {{node}},
-         .summary = fmt::format("Rank 0 on {} went silent, while other ranks lived on", node),
-         .action = "Check that the node is up and on the management network, and "
-                   "look in its system log for a kill, an eviction or a reboot."});
+    findings_.push_back({.id = id,
+                         .kind = Kind::kLost,
+                         .scope = Scope::kNode,
+                         .suspects = {{node}},
+                         .summary = summary,
+                         .action = "Check that the node is up and on the management network, and "
+                                   "look in its system log for a kill, an eviction or a reboot."});
+  }
+
+  void blame_for_early_end(const Attempt& attempt) {
+    for (const HostEntry& host : hosts_) {
+      // mpirun drops the domain from a host's name.
+      if (attempt.lost_daemon != host.name && attempt.lost_daemon != split(host.name, ".")[0])
+        continue;
+      return blame_lost(node_of(host), "launch.daemon_lost",
+                        "mpirun lost its daemon on " + node_of(host));
+    }
+    if (attempt.end == Attempt::End::kCoordinatorLost && !attempt.report->ranks.empty()) {
+      const std::string& node = attempt.report->ranks[0].node;
+      blame_lost(node, "launch.coordinator_lost",
+                 fmt::format("Rank 0 on {} went silent, while other ranks lived on", node));
+    }
   }
 
   // Only if leaving a host out, or finding the one to leave out, can help.
@@ -163,7 +186,7 @@ class Launch {
     using End = Attempt::End;
     if (attempt.end == End::kStopped || report_.run.finished) return false;
     const bool met = attempt.report && !attempt.report->ranks.empty();
-    if (attempt.end == End::kCoordinatorLost && met) blame_coordinator(*attempt.report);
+    blame_for_early_end(attempt);
     std::set<std::string> lost;
     for (const Finding& finding : dressed({.findings = report_.findings}).findings) {
       if (finding.kind == Kind::kLost && blames_node(finding))

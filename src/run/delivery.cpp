@@ -13,6 +13,8 @@
 namespace diag {
 namespace {
 
+constexpr size_t kPieceBytes = 1000;
+
 // A reader that has gone, such as `head`, must not cost the report.
 bool try_write(int fd, const std::string& text) {
   try {
@@ -75,6 +77,8 @@ Delivery::Delivery(std::string path, const Report& first, double timeout_s)
     file_.emplace(path_, first);
     return;
   }
+  // Open MPI 5 splices a rank's two streams into each other's lines.
+  dup2(STDOUT_FILENO, STDERR_FILENO);
   heartbeat_ = std::jthread([this](const std::stop_token& stop) {
     for (int tick = 0; !stop.stop_requested(); ++tick, sleep_s(0.025)) {
       if (tick % 8 == 0) tell_launcher({{"timeout_s", timeout_s_.load()}});
@@ -87,8 +91,8 @@ void Delivery::save(const Report& report) {
 }
 
 void Delivery::print(const std::string& text) {
-  const std::lock_guard lock(output_);
-  try_write(file_ && path_ == "-" ? STDERR_FILENO : STDOUT_FILENO, text);
+  if (!file_) return tell_launcher({{"print", text}});
+  try_write(path_ == "-" ? STDERR_FILENO : STDOUT_FILENO, text);
 }
 
 int Delivery::finish(const Report& report) {
@@ -107,15 +111,21 @@ void Delivery::send_report(const Report& report, bool final) {
   Report news{report.run, report.findings, report.coverage, report.nodes, report.ranks};
   news.measurements.assign(report.measurements.begin() + measurements_sent_,
                            report.measurements.end());
-  measurements_sent_ = report.measurements.size();
-  tell_launcher({{"final", final}, {"report", news}});
+  const size_t sent = std::exchange(measurements_sent_, report.measurements.size());
+  tell_launcher({{"final", final}, {"sent", sent}, {"report", news}});
 }
 
 void Delivery::tell_launcher(const Json& message) {
-  const std::string line = fmt::format("{}{}\n", kLaunchMarker, dump(message));
+  std::string whole = dump(message);
+  whole += fmt::format(" {}", whole.size());
   const std::lock_guard lock(output_);
-  // With nobody left to take the report, the run only holds GPUs.
-  if (!try_write(STDOUT_FILENO, line)) raise(SIGTERM);
+  for (size_t at = 0; at < whole.size(); at += kPieceBytes) {
+    const auto marker = at + kPieceBytes < whole.size() ? kLaunchPieceMarker : kLaunchMarker;
+    if (!try_write(STDOUT_FILENO, fmt::format("{}{}\n", marker, whole.substr(at, kPieceBytes)))) {
+      raise(SIGTERM);  // with nobody left to take the report, the run only holds GPUs
+      return;
+    }
+  }
 }
 
 }  // namespace diag

@@ -11,10 +11,13 @@ namespace diag {
 
 // Set by `launch` for its ranks, to the seconds left until its deadline.
 inline constexpr const char* kLaunchedVariable = "NCCL_DIAG_LAUNCHED";
-// Starts each line of rank 0's standard output that is meant for `launch`. One JSON object follows:
-// {"timeout_s": N} as a heartbeat, {"report": R, "final": B} where R holds only the measurements
-// not yet sent, or {"refused": TEXT}.
+// Starts each line of rank 0's standard output that is meant for `launch`. A JSON object
+// follows, then a space and its length: {"timeout_s": N} as a heartbeat, {"print": TEXT},
+// {"refused": TEXT}, or {"report": R, "final": B, "sent": N} where R lacks the N measurements
+// already sent.
 inline constexpr std::string_view kLaunchMarker = "@nccl-diag ";
+// Open MPI 5 breaks long lines, so all but the last piece of a long object start with this.
+inline constexpr std::string_view kLaunchPieceMarker = "@nccl-diag+";
 
 // The report's file, which must never be left saying more than is known.
 class ReportFile {

@@ -1,0 +1,2 @@
+nccl_diag_test(standin_system system)
+add_dependencies(standin_system_test standin)
