@@ -7,6 +7,7 @@ target_link_libraries(nccl-diag PRIVATE
   diag_compare
   diag_facts
   diag_import
+  diag_kubernetes
   diag_render
   diag_launch
   diag_report

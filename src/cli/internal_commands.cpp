@@ -2,6 +2,7 @@
 #include "base/interrupt.hpp"
 #include "cli/commands.hpp"
 #include "cluster/agent.hpp"
+#include "kubernetes/kubernetes.hpp"
 #include "launch/host_check.hpp"
 #include "worker/worker.hpp"
 
@@ -12,6 +13,11 @@ void add_internal_commands(CLI::App& app, int& exit_code) {
   const auto add = [&](const char* name, const std::function<void()>& action) {
     return app.add_subcommand(name)->group("")->callback(action);
   };
+  add(kRshAgentCommand, [&] {
+    const auto words = app.get_subcommand(kRshAgentCommand)->remaining();
+    if (words.empty()) throw InputError("a socket is needed");
+    exit_code = run_rsh_agent(words[0], {words.begin() + 1, words.end()});
+  })->prefix_command();
   add("_worker", [] { run_worker(); });
   add("_agent", [&] {
     catch_interrupts();

@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
 #include "cli/run_options.hpp"
+#include "kubernetes/kubernetes.hpp"
 #include "launch/hosts.hpp"
 #include "run/delivery.hpp"
 
@@ -30,7 +31,7 @@ int run_launch(const LaunchFlags& flags, const LaunchJob& job) {
   if (flags.hosts.has_value() + flags.hostfile.has_value() + flags.kubernetes != 1) {
     throw InputError("launch needs one of --hosts, --hostfile and --kubernetes");
   }
-  if (flags.kubernetes) throw InputError("this build has no Kubernetes support");
+  if (flags.kubernetes) return launch_on_kubernetes(job);
   const auto hosts = flags.hosts ? parse_host_list(*flags.hosts) : read_hostfile(*flags.hostfile);
   return present_report(launch(job, {hosts}), job.report_path);
 }

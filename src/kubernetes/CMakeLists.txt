@@ -1,0 +1,1 @@
+nccl_diag_module(kubernetes diag_cluster diag_launch diag_render)
