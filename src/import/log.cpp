@@ -39,10 +39,14 @@ std::optional<ListedRank> parse_listed_rank(std::string_view line, const Words& 
   return listed;
 }
 
-// NCCL's code is major * 10000 + minor * 100 + patch, with 1000 for the major before 2.9.
-std::string version_of_code(int code) {
-  const int major_unit = code < 10000 ? 1000 : 10000;
-  return fmt::format("{}.{}.{}", code / major_unit, code % major_unit / 100, code % 100);
+// The version that the text starts with: "2.28.9+cuda12.8", or NCCL's code for it, 22809.
+std::optional<std::string> version_in(std::string_view text) {
+  text = text.substr(0, text.find_first_not_of("0123456789."));
+  if (text.empty()) return std::nullopt;
+  const auto code = parse_number<int>(text);
+  if (!code) return std::string(text);
+  const int major_unit = *code < 10000 ? 1000 : 10000;  // it changed in 2.9
+  return fmt::format("{}.{}.{}", *code / major_unit, *code % major_unit / 100, *code % 100);
 }
 
 // "all_reduce" from "/opt/all_reduce_perf_mpi".
@@ -104,15 +108,11 @@ class LogReader {
   }
 
   bool read_heading(std::string_view text, const Words& words) {
-    if (has_any(text, {"# nccl-tests version ", "# rccl-tests version ", "# nccl-diag "})) {
+    if (has_any(text, {"# nccl-tests version ", "# rccl-tests version ", "# nccl-diag version "})) {
       LoggedTest& test = test_at_heading(true);
-      const Words code = words_of(text_after(text, "ccl-library="));
-      if (const int number = code.empty() ? 0 : parse_number<int>(code[0]).value_or(0);
-          number > 0) {
-        test.library_version = version_of_code(number);
-      }
+      test.library_version = version_in(text_after(text, "library="));
       test.rccl = contains(text, "rccl");
-      test.cpu = contains(text, "# nccl-diag ") && contains(text, "cpu");
+      test.cpu = contains(text, "backend=cpu");
     } else if (contains(text, "Collective test starting:")) {
       test_at_heading(true).name = program_stem(word_after(words, "starting:"));
     } else if (contains(text, "nThread") && contains(text, "minBytes")) {
@@ -123,6 +123,7 @@ class LogReader {
       if (test.iterations < 1) test.iterations.reset();
     } else if (auto listed = contains(text, "#") ? parse_listed_rank(text, words) : std::nullopt) {
       hosts_.insert(listed->host.substr(0, listed->host.find('.')));
+      if (open_test().cpu) listed->bus = listed->model = "";  // placeholders, as there is no GPU
       open_test().ranks.push_back(std::move(*listed));
     } else if (const auto columns = parse_columns(words)) {
       start_table(*columns);
@@ -206,10 +207,10 @@ class LogReader {
     if (!in_test()) return;
     LoggedTest& test = log_.tests.back();
     test.rccl |= contains(message, "RCCL version");
-    std::string_view version = text_after(message, "CCL version ");
-    version = trim(version.substr(version.starts_with(':') ? 1 : 0));
-    version = version.substr(0, version.find_first_not_of("0123456789."));
-    if (!version.empty() && !test.library_version) test.library_version = version;
+    const std::string_view version = text_after(message, "CCL version ");
+    if (!test.library_version) {
+      test.library_version = version_in(trim(version.substr(version.starts_with(':') ? 1 : 0)));
+    }
     const Words network = words_of(text_after(message, "NCCL INFO Using network "));
     if (!network.empty()) test.network = fmt::format("{}", fmt::join(network, " "));
   }
