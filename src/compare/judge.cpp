@@ -13,10 +13,10 @@ constexpr double kFalseAlarmRisk = 0.001;  // for a whole comparison
 constexpr size_t kFewestRepeats = 3;
 constexpr double kMedianError = 1.2533;  // of a median, over that of a mean
 
-// Standard deviations between runs that no run shows within itself.
-constexpr double kGpuJitterUs = 0.5;
-constexpr double kCpuJitterUs = 1000;
-constexpr double kLoopbackShare = 0.15;
+// What differs between runs although neither shows it.
+constexpr double kGpuJitterUs = 2;
+constexpr double kSchedulerUs = 15000;  // times the root of the number of ranks
+constexpr double kLoopbackSlowdown = 0.55;
 
 struct Estimate {
   CellKey key;
@@ -25,8 +25,11 @@ struct Estimate {
   double slowdown = 0;
   double error = 0;  // the standard error of `slowdown`
   size_t repeats = 0;
+  bool twinned = false;                           // the size was read both in and out of place
+  std::optional<double> slowdown_of_second_pass;  // the one that times each iteration
   // Interference only ever adds time, so a real change also moves the fastest repeat.
   double slowdown_of_fastest = 0;
+  double unseen = 0;  // the allowance for what neither run shows
   double noise = 0;
   int sign = 0;  // +1 slower, -1 faster, 0 within tolerance or noise
 };
@@ -52,15 +55,16 @@ double error_of_median(const std::vector<double>& values) {
   return kMedianError * deviation / std::sqrt(count);
 }
 
-double error_within(const Measurement& m) {
-  if (!m.spread) return 0;
-  return m.spread->stdev_us / m.time_us / std::sqrt(std::max(1, m.iterations.value_or(1)));
-}
-
-double error_of_side(const Samples& samples) {
-  const double between = error_of_median(values_of(samples, cost_of));
-  const double within = median(values_of(samples, error_within));
-  return std::max(between, within / std::sqrt(static_cast<double>(samples.size())));
+// Iterations overlap, so one's delay is largely the next one's gain, and their mean is steadier
+// than if they were independent. That is relied on only where the other placement can confirm it.
+double error_of_side(const Samples& samples, bool twinned) {
+  const double within = median(values_of(samples, [&](const Measurement& m) {
+    const double iterations = std::max(1, m.iterations.value_or(1));
+    return m.spread.value_or(Spread{}).stdev_us / m.time_us /
+           (twinned ? iterations : std::sqrt(iterations));
+  }));
+  return std::max(error_of_median(values_of(samples, cost_of)),
+                  within / std::sqrt(static_cast<double>(samples.size())));
 }
 
 std::vector<double> slowdown_by_round(const std::array<Samples, 2>& sides) {
@@ -81,17 +85,25 @@ bool on_same_ranks(const Samples& samples) {
                              [&](const Measurement* m) { return m->ranks == samples[0]->ranks; });
 }
 
-Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, bool alternated) {
+Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, bool twinned,
+                       bool alternated) {
   const std::vector<double> before = values_of(sides[0], cost_of);
   const std::vector<double> after = values_of(sides[1], cost_of);
-  Estimate estimate{.key = key,
-                    .busbw = {median(values_of(sides[0], &Measurement::busbw)),
-                              median(values_of(sides[1], &Measurement::busbw))},
-                    .time_us = std::min(median(values_of(sides[0], &Measurement::time_us)),
-                                        median(values_of(sides[1], &Measurement::time_us))),
-                    .slowdown = median(after) - median(before),
-                    .error = std::hypot(error_of_side(sides[0]), error_of_side(sides[1])),
-                    .repeats = std::min(before.size(), after.size())};
+  Estimate estimate{
+      .key = key,
+      .busbw = {median(values_of(sides[0], &Measurement::busbw)),
+                median(values_of(sides[1], &Measurement::busbw))},
+      .time_us = std::min(median(values_of(sides[0], &Measurement::time_us)),
+                          median(values_of(sides[1], &Measurement::time_us))),
+      .slowdown = median(after) - median(before),
+      .error = std::hypot(error_of_side(sides[0], twinned), error_of_side(sides[1], twinned)),
+      .repeats = std::min(before.size(), after.size()),
+      .twinned = twinned};
+  const auto& old_spread = sides[0][0]->spread;
+  const auto& new_spread = sides[1][0]->spread;
+  if (key.bytes && old_spread && new_spread && old_spread->median_us > 0) {
+    estimate.slowdown_of_second_pass = std::log(new_spread->median_us / old_spread->median_us);
+  }
   if (const auto paired = slowdown_by_round(sides); alternated && paired.size() >= kFewestRepeats) {
     estimate.slowdown = median(paired);
     estimate.error = error_of_median(paired);
@@ -102,10 +114,10 @@ Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, 
   return estimate;
 }
 
-// How many standard errors chance exceeds, in any of the cells, with the accepted risk.
-double critical_value(size_t cells, std::optional<double> freedom) {
+// How many standard errors chance exceeds with that risk.
+double critical_value(double risk, std::optional<double> freedom) {
   double z = 0;
-  while (std::erfc(z / std::sqrt(2)) / 2 * static_cast<double>(cells) > kFalseAlarmRisk) z += 0.01;
+  while (std::erfc(z / std::sqrt(2)) / 2 > risk) z += 0.01;
   if (!freedom) return z;
   // Student's t, by its series in 1 / degrees of freedom.
   return z * (1 + (z * z + 1) / (4 * *freedom) +
@@ -113,46 +125,67 @@ double critical_value(size_t cells, std::optional<double> freedom) {
 }
 
 // From differences between slowdowns that would be equal but for noise. Empty if they are too few.
-std::optional<double> noise_of_gaps(const std::vector<double>& gaps, size_t judged) {
+std::optional<double> noise_of_gaps(const std::vector<double>& gaps, double risk) {
   constexpr double kMedianGap = 0.954;  // in standard errors of one slowdown
   if (gaps.size() < kFewestRepeats) return std::nullopt;
-  return critical_value(judged, 2 * gaps.size()) * median(gaps) / kMedianGap;
+  return critical_value(risk, 2 * gaps.size()) * median(gaps) / kMedianGap;
+}
+
+// Real logs have lone outliers of a factor of two. So where there can be a second witness, there
+// must be one: repeats, the second pass, the other placement or the next size.
+bool is_confirmed(const std::vector<Estimate>& cells, size_t i) {
+  const Estimate& cell = cells[i];
+  if (cell.repeats >= kFewestRepeats) return true;
+  if (!cell.twinned && cell.slowdown_of_second_pass.value_or(cell.slowdown) / cell.slowdown > 0.5) {
+    return true;
+  }
+  for (size_t j = i - std::min<size_t>(i, 2); j < std::min(cells.size(), i + 3); ++j) {
+    const bool related = (cells[j].key.bytes == cells[i].key.bytes) !=
+                         (cells[j].key.in_place == cells[i].key.in_place);
+    if (related && cells[j].sign == cells[i].sign) return true;
+  }
+  return false;
 }
 
 // A few repeats can agree by luck, and one reading shows no noise at all. Nearby sizes tell more.
-double noise_seen(const std::vector<Estimate>& cells, size_t i, size_t judged) {
+double noise_seen(const std::vector<Estimate>& cells, size_t i, double risk) {
   constexpr size_t kReach = 8;
+  constexpr double kSwamped = 0.2;  // such a size says nothing about one that the link holds steady
   std::vector<double> errors;
   std::vector<double> between_sizes;
   std::vector<double> between_placements;
   std::array<const Estimate*, 2> previous{};  // out of place and in place
   for (size_t j = i - std::min(i, kReach); j < std::min(cells.size(), i + kReach + 1); ++j) {
     const Estimate& cell = cells[j];
+    if (j != i && cell.unseen > std::max(kSwamped, 2 * cells[i].unseen)) continue;
     errors.push_back(cell.error);
     if (cell.key.in_place && previous[0] != nullptr && previous[0]->key.bytes == cell.key.bytes) {
       between_placements.push_back(std::abs(cell.slowdown - previous[0]->slowdown));
     }
     if (cell.key.bytes == cells[i].key.bytes) continue;
     const Estimate* before = std::exchange(previous[cell.key.in_place ? 1 : 0], &cell);
-    if (before != nullptr) between_sizes.push_back(std::abs(cell.slowdown - before->slowdown));
+    if (before == nullptr) continue;
+    between_sizes.push_back(std::abs(cell.slowdown - before->slowdown));
   }
   const double error = std::max(cells[i].error, median(errors));
   if (cells[i].repeats >= kFewestRepeats) {
-    return critical_value(judged, 2 * (cells[i].repeats - 1)) * error;
+    return critical_value(risk, 2 * (cells[i].repeats - 1)) * error;
   }
   // A real change that depends on size, or on placement, widens one kind of gap but not the other.
-  const double by_sizes = noise_of_gaps(between_sizes, judged).value_or(0);
-  const double by_placements = noise_of_gaps(between_placements, judged).value_or(by_sizes);
-  return std::max(critical_value(judged, std::nullopt) * error, std::min(by_sizes, by_placements));
+  const double by_sizes = noise_of_gaps(between_sizes, risk).value_or(0);
+  const double by_placements = noise_of_gaps(between_placements, risk).value_or(by_sizes);
+  const double own_risk = cells[i].twinned ? std::sqrt(risk) : risk;  // two must err together
+  return std::max(critical_value(own_risk, std::nullopt) * error,
+                  std::min(by_sizes, by_placements));
 }
 
 double noise_unseen(const Estimate& cell, const Shape& shape, const JudgeOptions& options) {
   if (options.alternated && cell.repeats >= kFewestRepeats) return 0;
-  const double z = critical_value(options.cells, std::nullopt);
-  const double jitter_us =
-      options.cpu_backend ? kCpuJitterUs * std::max<size_t>(shape.ranks, 2) / 2 : kGpuJitterUs;
-  const double loopback = options.cpu_backend && shape.nodes == 1 ? kLoopbackShare : 0;
-  return std::hypot(std::log1p(z * jitter_us / cell.time_us), z * loopback);
+  if (!options.cpu_backend) return std::log1p(kGpuJitterUs / cell.time_us);
+  // While a link is the bottleneck its queue hides the scheduler's delays, so the two do not add.
+  const double scheduler_us = kSchedulerUs * std::sqrt(std::max<size_t>(shape.ranks, 2));
+  return std::log(std::hypot(1, scheduler_us / cell.time_us)) +
+         (shape.nodes == 1 ? kLoopbackSlowdown : 0);
 }
 
 // A loss that all sizes share can hide in the noise of each, and still be plain in their median.
@@ -161,34 +194,18 @@ std::optional<Change> overall_change(const Series& series, const std::vector<Est
   std::vector<Estimate> steady;
   std::vector<double> slowdowns;
   for (const Estimate& cell : cells) {
-    if (noise_unseen(cell, series.shape, options) > threshold) continue;
+    if (cell.unseen > threshold) continue;
     steady.push_back(cell);
     slowdowns.push_back(cell.slowdown);
   }
   if (steady.size() <= kFewestRepeats) return std::nullopt;
-  const double noise =
-      critical_value(options.cells, steady.size() - 1) * error_of_median(slowdowns);
+  const double noise = critical_value(kFalseAlarmRisk / options.cells, steady.size() - 1) *
+                       error_of_median(slowdowns);
   const double slowdown = median(slowdowns);
   if (std::abs(slowdown) <= std::max(threshold, noise)) return std::nullopt;
   return Change{series.label,           std::nullopt,           false,
                 steady.back().busbw[0], steady.back().busbw[1], std::expm1(-slowdown),
                 -std::expm1(-noise)};
-}
-
-// Real logs have lone outliers of a factor of two. Where a size was read both in and out of
-// place, the other reading or the next size must lean the same way.
-bool is_seen_twice(const std::vector<Estimate>& cells, size_t i, double threshold) {
-  const Estimate& cell = cells[i];
-  if (cell.repeats >= kFewestRepeats) return true;
-  bool has_twin = false;
-  for (size_t j = i - std::min<size_t>(i, 2); j < std::min(cells.size(), i + 3); ++j) {
-    const Estimate& other = cells[j];
-    const bool twin = j != i && other.key.bytes == cell.key.bytes;
-    has_twin |= twin;
-    if (twin && other.slowdown * cell.sign > std::max(threshold, other.noise / 2)) return true;
-    if (j != i && other.key.in_place == cell.key.in_place && other.sign == cell.sign) return true;
-  }
-  return !has_twin;
 }
 
 }  // namespace
@@ -198,12 +215,13 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
   std::vector<Estimate> cells;
   cells.reserve(series.cells.size());
   for (const auto& [key, sides] : series.cells) {
-    cells.push_back(estimate_cell(key, sides, options.alternated));
+    const bool twinned = series.cells.contains({key.bytes, !key.in_place});
+    cells.push_back(estimate_cell(key, sides, twinned, options.alternated));
+    cells.back().unseen = noise_unseen(cells.back(), series.shape, options);
   }
   for (size_t i = 0; i < cells.size(); ++i) {
     Estimate& cell = cells[i];
-    cell.noise =
-        std::hypot(noise_seen(cells, i, options.cells), noise_unseen(cell, series.shape, options));
+    cell.noise = std::max(noise_seen(cells, i, kFalseAlarmRisk / options.cells), cell.unseen);
     const int sign = cell.slowdown > 0 ? 1 : -1;
     const double bar = std::max(threshold, cell.noise);
     if (cell.slowdown * sign > bar && cell.slowdown_of_fastest * sign > bar / 2) cell.sign = sign;
@@ -213,7 +231,7 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
     const Estimate& cell = cells[i];
     const double noise = -std::expm1(-cell.noise);
     ++comparison.compared;
-    if (cell.sign != 0 && is_seen_twice(cells, i, threshold)) {
+    if (cell.sign != 0 && is_confirmed(cells, i)) {
       comparison.changes.push_back({series.label, cell.key.bytes, cell.key.in_place, cell.busbw[0],
                                     cell.busbw[1], std::expm1(-cell.slowdown), noise});
     } else if (noise > 2 * options.tolerance) {

@@ -74,6 +74,17 @@ TEST(Compare, NamesTheOneSlowerSizeButNotALoneOutlier) {
   EXPECT_EQ(exit_code_of(compare(steady(), swept(in_place_only), 0.05)), 1);
 }
 
+TEST(Compare, ASingleReadingNeedsItsSecondPassToAgree) {
+  const auto world = [](double time_us, double median_us) {
+    Report report = two_nodes();
+    report.measurements = {timed("world", "all_reduce", kMib, time_us)};
+    report.measurements[0].spread = Spread{.median_us = median_us};
+    return report;
+  };
+  EXPECT_EQ(exit_code_of(compare(world(100, 100), world(200, 101), 0.05)), 0);
+  EXPECT_EQ(exit_code_of(compare(world(100, 100), world(200, 190), 0.05)), 1);
+}
+
 TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
   std::mt19937 random(1);
   std::lognormal_distribution noise(0.0, 0.04);
