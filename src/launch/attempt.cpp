@@ -73,7 +73,11 @@ class Supervisor {
   }
 
   void hear_error(const std::string& line) {
-    if (trim(line).starts_with("Remote daemon:") && !attempt_.lost_daemon) {
+    // mpirun has two wordings for it, each of which names the host some lines later.
+    daemon_trouble_ = daemon_trouble_ ||
+                      contains(line, "lost communication with a remote daemon") ||
+                      contains(line, "A daemon failed to report back");
+    if (daemon_trouble_ && trim(line).starts_with("Remote ") && !attempt_.lost_daemon) {
       attempt_.lost_daemon = split(line).back();
     }
     if (contains(line, kOrphanNotice)) {
@@ -126,6 +130,7 @@ class Supervisor {
   double heard_s_ = now_s();
   double orphaned_s_ = 0;
   std::string pieces_;
+  bool daemon_trouble_ = false;
   bool final_ = false;
   std::optional<std::string> refusal_;
   Attempt attempt_;
