@@ -66,20 +66,22 @@ uint64_t common_size(const MapCells& cells) {
   return common;
 }
 
-// The paths that gave an error or hung, on this rail if the finding names ranks.
+// The paths that gave an error or hung, on this rail if the finding names ranks. A NIC or node
+// that did so with every partner is marked on the diagonal.
 std::set<NodePair> failed_paths(const Report& report, const NodeOrder& order,
                                 std::optional<int> rail) {
   std::set<NodePair> failed;
   for (const Finding& finding : report.findings) {
-    if (finding.scope != Scope::kPath || finding.suspects.size() != 2) continue;
+    if (finding.suspects.empty() || (finding.scope != Scope::kPath && !blames_node(finding)))
+      continue;
     if (finding.kind != Kind::kUnreachable && finding.kind != Kind::kHang &&
-        finding.kind != Kind::kCrash) {
+        finding.kind != Kind::kCrash && finding.kind != Kind::kLost) {
       continue;
     }
     const size_t rank = finding.suspects[0].rank.value_or(-1);
     if (rail && rank < report.ranks.size() && report.ranks[rank].local_rank != rail) continue;
     const auto a = order.position.find(finding.suspects[0].node);
-    const auto b = order.position.find(finding.suspects[1].node);
+    const auto b = blames_node(finding) ? a : order.position.find(finding.suspects.back().node);
     if (a == order.position.end() || b == order.position.end()) continue;
     failed.insert({{a->second, b->second}, {b->second, a->second}});
   }

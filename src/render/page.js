@@ -104,8 +104,9 @@ function drawMap(sectionId, map, side) {
   // Among thousands of nodes a cell is under a pixel, so slow ones are drawn larger, and last.
   const size = (slow) => Math.max(step - (step > 8 ? 1 : 0), slow ? 4 : 1.5);
   const at = (i) => margin + i * step;
-  const path = (cell) => names[cell.row] + (map.directed ? " to " : " and ") + names[cell.column];
-  const describe = (cell) => path(cell) + ": " + (cell.busbw === undefined ? "failed" : figure(cell.busbw) + " GB/s");
+  const describe = (cell) =>
+    [...new Set([names[cell.row], names[cell.column]])].join(map.directed ? " to " : " and ") +
+    (cell.busbw === undefined ? ": failed" : `: ${figure(cell.busbw)} GB/s`);
   const note = map.readings.length > 0 ? "Lowest: " + describe(map.readings.at(-1)) : "";
   const marks = [...map.failures, ...map.readings].map((cell) => ({
     x: at(cell.column + 0.5), y: at(cell.row + 0.5), text: () => describe(cell)}));
@@ -151,12 +152,14 @@ function drawMaps() {
     const peers = map.directed ? data.maps.filter((other) => other.directed) : [map];
     const tops = peers.map((peer) => peer.readings[Math.floor(peer.readings.length / 50)].busbw);
     map.high = Math.max(...tops);
-    map.low = Math.min(0.6 * map.high, ...peers.map((peer) => peer.readings.at(-1).busbw));
+    map.low = Math.min(0.5 * map.high, ...peers.map((peer) => peer.readings.at(-1).busbw));
     const loss = (cell) => Math.max(0, 0.9 - cell.busbw / map.high);
     map.health = -map.readings.reduce((sum, cell) => sum + loss(cell), map.failures.length);
   }
   if (data.maps.length === 0) return;
-  const worst = least(data.maps, (map) => map.health);
+  // Collectives are noisier than rails, so one leads only where it may be what shows a boundary.
+  const rails = data.maps.filter((map) => map.directed && data.dividers.length === 0);
+  const worst = least(rails.length > 0 ? rails : data.maps, (map) => map.health);
   drawMap("first-map", worst, 470);
   if (data.maps.length > 1) for (const map of data.maps) drawMap("maps", map, 300);
 }

@@ -34,6 +34,14 @@ std::string describe_value(const Json& value, size_t most) {
   return value.is_object() ? "{" + join_some(items, 2 * most) + "}" : join_some(items, most);
 }
 
+// The text has room for only the first few headlines.
+int prominence(const Headline& headline) {
+  if (headline.step == "rail") return 0;
+  if (headline.step == "node" || headline.step == "domain") return 1;
+  if (headline.step == "libraries") return 4;
+  return headline.operation == "all_reduce" || headline.operation == "alltoall" ? 2 : 3;
+}
+
 size_t count_findings(const Report& report, Severity severity) {
   return std::ranges::count(report.findings, severity, &Finding::severity);
 }
@@ -70,6 +78,7 @@ std::vector<Headline> headlines_of(const Report& report) {
                          std::ranges::min(readings)});
     if (!expected.empty()) headlines.back().expected_busbw = median(expected);
   }
+  std::ranges::stable_sort(headlines, {}, prominence);
   return headlines;
 }
 

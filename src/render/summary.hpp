@@ -17,7 +17,7 @@ struct Headline {
   std::optional<double> expected_busbw;
 };
 
-// Every probe counts, and of each sweep its largest size. Sweeps come first.
+// Every probe counts, and of each sweep its largest size. The most telling come first.
 std::vector<Headline> headlines_of(const Report& report);
 // "world all_reduce, 16 ranks on 2 nodes".
 std::string label_of(const Headline& headline);

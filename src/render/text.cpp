@@ -62,11 +62,11 @@ std::string bandwidth_text(const Report& report) {
   width = std::min(width, kLineWidth / 2);
   std::vector<std::string> lines;
   for (const Headline& headline : headlines) {
-    lines.push_back(fmt::format("  {:<{}} {:>8} {:>8}  {}", printable(label_of(headline)), width,
+    lines.push_back(fmt::format("  {:<{}} {:>9} {:>9}  {}", printable(label_of(headline)), width,
                                 format_figure(headline.busbw), format_figure(headline.lowest_busbw),
                                 expectation_of(headline)));
   }
-  return fmt::format("\n{:<{}} {:>8} {:>8}  expected\n", "Bus bandwidth, GB/s", width + 2, "median",
+  return fmt::format("\n{:<{}} {:>9} {:>9}  expected\n", "Bus bandwidth, GB/s", width + 2, "median",
                      "lowest") +
          first_lines(lines, kMostHeadlines);
 }

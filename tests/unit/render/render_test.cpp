@@ -56,8 +56,8 @@ FAIL  It is slow [id]
   Evidence  busbw: 0.3333
   Action    Drain it.
 
-Bus bandwidth, GB/s                  median   lowest  expected
-  rail one-way, 2 ranks on 2 nodes       48       20  50 (96%)
+Bus bandwidth, GB/s                   median    lowest  expected
+  rail one-way, 2 ranks on 2 nodes        48        20  50 (96%)
 
 Tested 8 of 12 paths
 Not tested
@@ -76,6 +76,7 @@ TEST(Text, AHealthyClusterOfAnySizeFitsOneScreen) {
   }
   const std::string text = render_text(report, false);
   EXPECT_THAT(text, testing::StartsWith("PASS"));
+  EXPECT_THAT(text, HasSubstr("rail one-way"));
   EXPECT_LE(std::ranges::count(text, '\n'), 24);
 }
 
@@ -155,6 +156,9 @@ TEST(HeatMaps, PutEachSideOfABoundaryTogetherAndMarkOnlyWhatWasTested) {
   EXPECT_EQ(data["maps"][0]["failed"], Json::array());
   EXPECT_EQ(data["maps"][1]["cells"], Json::array({0, 2, 7, 1, 3, 48, 2, 1, 48, 3, 0, 48}));
   EXPECT_EQ(data["maps"][1]["failed"], Json::array({0, 1, 1, 0}));
+  report.findings[1].scope = Scope::kNic;
+  report.findings[1].suspects.resize(1);
+  EXPECT_EQ(heat_maps(report)["maps"][1]["failed"], Json::array({0, 0}));
 }
 
 TEST(Html, DrawsAlikeNodesOnceAndASuspectApart) {
