@@ -23,7 +23,8 @@ struct Estimate {
   std::array<double, 2> busbw{};
   double time_us = 0;
   double slowdown = 0;
-  double error = 0;  // the standard error of `slowdown`
+  double error = 0;                                  // the standard error of `slowdown`
+  std::array<std::pair<double, double>, 2> sides{};  // the cost of each, and its standard error
   size_t repeats = 0;
   bool twinned = false;                           // the size was read both in and out of place
   std::optional<double> slowdown_of_second_pass;  // the one that times each iteration
@@ -89,16 +90,17 @@ Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, 
                        bool alternated) {
   const std::vector<double> before = values_of(sides[0], cost_of);
   const std::vector<double> after = values_of(sides[1], cost_of);
-  Estimate estimate{
-      .key = key,
-      .busbw = {median(values_of(sides[0], &Measurement::busbw)),
-                median(values_of(sides[1], &Measurement::busbw))},
-      .time_us = std::min(median(values_of(sides[0], &Measurement::time_us)),
-                          median(values_of(sides[1], &Measurement::time_us))),
-      .slowdown = median(after) - median(before),
-      .error = std::hypot(error_of_side(sides[0], twinned), error_of_side(sides[1], twinned)),
-      .repeats = std::min(before.size(), after.size()),
-      .twinned = twinned};
+  Estimate estimate{.key = key,
+                    .busbw = {median(values_of(sides[0], &Measurement::busbw)),
+                              median(values_of(sides[1], &Measurement::busbw))},
+                    .time_us = std::min(median(values_of(sides[0], &Measurement::time_us)),
+                                        median(values_of(sides[1], &Measurement::time_us))),
+                    .slowdown = median(after) - median(before),
+                    .repeats = std::min(before.size(), after.size()),
+                    .twinned = twinned};
+  estimate.sides = {{{median(before), error_of_side(sides[0], twinned)},
+                     {median(after), error_of_side(sides[1], twinned)}}};
+  estimate.error = std::hypot(estimate.sides[0].second, estimate.sides[1].second);
   const auto& old_spread = sides[0][0]->spread;
   const auto& new_spread = sides[1][0]->spread;
   if (key.bytes && old_spread && new_spread && old_spread->median_us > 0) {
@@ -131,9 +133,19 @@ std::optional<double> noise_of_gaps(const std::vector<double>& gaps, double risk
   return critical_value(risk, 2 * gaps.size()) * median(gaps) / kMedianGap;
 }
 
+// A stall in one reading can spoil a placement as a witness. Stalls only add time, so the faster
+// placement of each run still counts, if its iterations were steady.
+bool faster_placement_moved(const Estimate& cell, const Estimate& twin, double threshold,
+                            double risk) {
+  const auto [before, old_error] = std::min(cell.sides[0], twin.sides[0]);
+  const auto [after, new_error] = std::min(cell.sides[1], twin.sides[1]);
+  const double noise = critical_value(risk, std::nullopt) * std::hypot(old_error, new_error);
+  return noise > 0 && (after - before) * cell.sign > std::max({threshold, noise, cell.unseen});
+}
+
 // Real logs have lone outliers of a factor of two. So where there can be a second witness, there
 // must be one: repeats, the second pass, the other placement or the next size.
-bool is_confirmed(const std::vector<Estimate>& cells, size_t i) {
+bool is_confirmed(const std::vector<Estimate>& cells, size_t i, double threshold, double risk) {
   const Estimate& cell = cells[i];
   if (cell.repeats >= kFewestRepeats) return true;
   if (!cell.twinned && cell.slowdown_of_second_pass.value_or(cell.slowdown) / cell.slowdown > 0.5) {
@@ -144,7 +156,8 @@ bool is_confirmed(const std::vector<Estimate>& cells, size_t i) {
                          (cells[j].key.in_place == cells[i].key.in_place);
     if (related && cells[j].sign == cells[i].sign) return true;
   }
-  return false;
+  return cell.twinned &&
+         faster_placement_moved(cell, cells[cell.key.in_place ? i - 1 : i + 1], threshold, risk);
 }
 
 // A few repeats can agree by luck, and one reading shows no noise at all. Nearby sizes tell more.
@@ -212,6 +225,7 @@ std::optional<Change> overall_change(const Series& series, const std::vector<Est
 
 void judge_series(const Series& series, const JudgeOptions& options, Comparison& comparison) {
   const double threshold = -std::log1p(-options.tolerance);
+  const double risk = kFalseAlarmRisk / options.cells;
   std::vector<Estimate> cells;
   cells.reserve(series.cells.size());
   for (const auto& [key, sides] : series.cells) {
@@ -221,7 +235,7 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
   }
   for (size_t i = 0; i < cells.size(); ++i) {
     Estimate& cell = cells[i];
-    cell.noise = std::max(noise_seen(cells, i, kFalseAlarmRisk / options.cells), cell.unseen);
+    cell.noise = std::max(noise_seen(cells, i, risk), cell.unseen);
     const int sign = cell.slowdown > 0 ? 1 : -1;
     const double bar = std::max(threshold, cell.noise);
     if (cell.slowdown * sign > bar && cell.slowdown_of_fastest * sign > bar / 2) cell.sign = sign;
@@ -231,7 +245,7 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
     const Estimate& cell = cells[i];
     const double noise = -std::expm1(-cell.noise);
     ++comparison.compared;
-    if (cell.sign != 0 && is_confirmed(cells, i)) {
+    if (cell.sign != 0 && is_confirmed(cells, i, threshold, risk)) {
       comparison.changes.push_back({series.label, cell.key.bytes, cell.key.in_place, cell.busbw[0],
                                     cell.busbw[1], std::expm1(-cell.slowdown), noise});
     } else if (noise > 2 * options.tolerance) {

@@ -85,6 +85,25 @@ TEST(Compare, ASingleReadingNeedsItsSecondPassToAgree) {
   EXPECT_EQ(exit_code_of(compare(world(100, 100), world(200, 190), 0.05)), 1);
 }
 
+TEST(Compare, AStallInOnePlacementNeitherHidesALossNorMakesOne) {
+  // Each placement's time and the deviation of its iterations, in ms, as seen in a busy lab.
+  const auto bench = [](const std::array<std::array<double, 2>, 2>& placements) {
+    Report report = two_nodes(BackendKind::kCpu);
+    for (const auto& [time_ms, stdev_ms] : placements) {
+      Measurement m = timed("bench", "all_reduce", kMib, 1000 * time_ms);
+      m.in_place = !report.measurements.empty();
+      m.iterations = 3;
+      m.spread = Spread{.median_us = m.time_us, .stdev_us = 1000 * stdev_ms};
+      report.measurements.push_back(m);
+    }
+    return report;
+  };
+  const Report stalled = bench({{{229, 37}, {151, 5}}});
+  EXPECT_EQ(exit_code_of(compare(stalled, bench({{{168, 3}, {168, 5}}}), 0.05)), 1);
+  EXPECT_EQ(exit_code_of(compare(stalled, bench({{{169, 33}, {183, 20}}}), 0.05)), 0);
+  EXPECT_EQ(exit_code_of(compare(bench({{{151, 4}, {152, 4}}}), stalled, 0.05)), 0);
+}
+
 TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
   std::mt19937 random(1);
   std::lognormal_distribution noise(0.0, 0.04);

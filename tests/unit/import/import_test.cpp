@@ -61,10 +61,12 @@ TEST(Import, ABandwidthPrintedAsZeroComesFromTheTime) {
 
 TEST(Import, TakesTheBackendAndItsVersionFromTheHeading) {
   for (const auto& [heading, backend] : std::map<std::string, BackendKind>{
-           {"# nccl-tests version 2.17.8 nccl-headers=22707 nccl-library=22809\n", BackendKind::kNccl},
+           {"# nccl-tests version 2.17.8 nccl-headers=22707 nccl-library=22809\n",
+            BackendKind::kNccl},
            {"RCCL version : 2.28.9-HEAD:1a2b3c\n", BackendKind::kRccl},
            {"# nccl-diag version 1.0.0 backend=cpu library=2.28.9\n", BackendKind::kCpu}}) {
-    const Report report = imported((heading[0] == '#' ? heading + kHeading : kHeading + heading) + kRow);
+    const Report report =
+        imported((heading[0] == '#' ? heading + kHeading : kHeading + heading) + kRow);
     EXPECT_EQ(report.run.backend, backend);
     EXPECT_EQ(report.run.libraries.at(0).version, "2.28.9");
     EXPECT_EQ(report.nodes.at(0).gpus.empty(), backend == BackendKind::kCpu);
