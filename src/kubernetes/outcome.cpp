@@ -65,10 +65,11 @@ void name_pods(Report& report, const std::vector<JoinedPod>& joined) {
     finding.evidence["pods"] = pods;
     if (!terminated || kind != Kind::kLost) continue;
     finding.evidence["stopped_by_kubernetes"] = true;
-    finding.action = fmt::format(
-        "Kubernetes stopped {}: it was deleted, evicted or preempted. See `kubectl get events`, "
-        "and run again before suspecting the node.",
-        join_some({pods.begin(), pods.end()}));
+    finding.summary = fmt::format("Kubernetes stopped pod {} on {}",
+                                  join_some({pods.begin(), pods.end()}), place_of(finding, 4));
+    finding.action =
+        "It was deleted, evicted or preempted. See `kubectl get events`, and run "
+        "again before suspecting the node.";
   }
 }
 
