@@ -101,9 +101,10 @@ DIAG_SHARED typename F::Bits floating_at(const Recipe& recipe, uint32_t index, R
     if (reduced) {
       return scaled<F>(recipe.turns * unit + (draw(hash, recipe.turns) >> shift), hash, negative);
     }
-    const uint32_t before = place == 0 ? 0 : draw(hash, place) >> shift;
+    // Masks and not branches, which would keep GCC from vectorising the host's loop.
+    const uint32_t before = draw(hash, place) >> shift & -uint32_t{place != 0};
     const uint32_t term = unit + (draw(hash, place + 1) >> shift) - before;
-    return place < recipe.turns ? scaled<F>(term, hash, negative) : 0;
+    return scaled<F>(term, hash, negative) & -static_cast<typename F::Bits>(place < recipe.turns);
   }
   const uint32_t lead = unit + (draw(hash, 0) >> shift);
   if (op == RedOp::kAvg) {
