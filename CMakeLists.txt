@@ -32,3 +32,5 @@ if(BUILD_TESTING)
   enable_testing()
   add_subdirectory(tests)
 endif()
+
+include(cmake/Package.cmake)
