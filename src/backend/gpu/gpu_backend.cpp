@@ -76,10 +76,12 @@ std::unique_ptr<Backend> open_gpu_backend(const GpuOptions& options, DeviceInfo&
   return std::make_unique<GpuBackend>(options, info);
 } catch (const LibraryError& error) {
   const char* what = options.backend == BackendKind::kRccl ? "RCCL" : "NCCL";
+  const bool no_driver = std::string_view(error.what()).starts_with("libcuda.so.1: cannot open");
   throw BackendError(
       ErrorKind::kSetup,
-      fmt::format("cannot start {}{}: {}", what,
-                  info.library_version ? " " + *info.library_version : "", error.what()));
+      fmt::format("cannot start {}{}: {}{}", what,
+                  info.library_version ? " " + *info.library_version : "", error.what(),
+                  no_driver ? " (no NVIDIA driver is installed, or given to this container)" : ""));
 }
 
 }  // namespace diag
