@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "cli/run_options.hpp"
 
 namespace diag {
@@ -89,8 +90,10 @@ void add_bench_flags(CLI::App& command, RunOptions& options) {
     if (bench.ops.empty()) throw InputError("-o none is not a reduction");
   });
   text("-r,--root", "The root's rank, or all (0)", [&](const std::string& root) {
-    bench.root = root == "all" || root == "-1" ? std::nullopt : std::optional(std::stoi(root));
-  })->check(number_between(-1, 1e7) | CLI::IsMember({"all"}));
+    bench.root = root == "all" ? -1 : parse_number<int>(root);
+    if (bench.root < -1) throw InputError(fmt::format("-r '{}' is neither a rank nor all", root));
+    if (bench.root == -1) bench.root.reset();
+  });
   command
       .add_option("-a,--average", bench.average,
                   "Time over ranks: 0 rank 0's, 1 mean (default), 2 least, 3 greatest")

@@ -124,6 +124,18 @@ std::vector<Finding> Job::symptoms() const {
   return all;
 }
 
+size_t Job::count_tested_nodes() const {
+  std::vector<bool> tested(report.nodes.size());
+  for (const Measurement& measurement : report.measurements) {
+    for (const int rank : measurement.ranks) tested[node_index_[rank]] = true;
+  }
+  size_t count = 0;
+  for (size_t i = 0; i < tested.size(); ++i) {
+    if (tested[i] && !session.faults().blames(report.nodes[i].name)) ++count;
+  }
+  return count;
+}
+
 void Job::refresh() {
   report.run.duration_s = now_s() - start_s_;
   report.findings = explain(report, symptoms());
@@ -134,7 +146,7 @@ void Job::refresh() {
   Coverage& coverage = report.coverage;
   coverage.steps = steps_;
   coverage.not_tested = gaps_;
-  coverage.nodes = {whole_nodes().size(), report.nodes.size()};
+  coverage.nodes = {count_tested_nodes(), report.nodes.size()};
   for (const Node& node : report.nodes) {
     if (session.faults().blames(node.name)) {
       coverage.not_tested.push_back({"node " + node.name, "left out once it had failed"});

@@ -62,6 +62,7 @@ class Job {
 
  private:
   void list_ranks(const std::vector<Attendee>& members);
+  size_t count_tested_nodes() const;
 
   double start_s_;
   double next_cheap_save_s_ = 0;

@@ -81,10 +81,13 @@ class WorldSweep {
     return possible;
   }
 
+  bool is_main(Collective collective) const {
+    return collective == Collective::kAllReduce || collective == Collective::kAllToAll ||
+           job_.options.level == Level::kFull;
+  }
+
   double budget_s(Collective collective) const {
-    const bool main = collective == Collective::kAllReduce || collective == Collective::kAllToAll ||
-                      job_.options.level == Level::kFull;
-    return (main ? 1.0 : 0.25) * (job_.on_gpu() ? 3 : 1);
+    return (is_main(collective) ? 1.0 : 0.25) * (job_.on_gpu() ? 3 : 1);
   }
 
   bool measure_one(Team& team, const MeasureSpec& spec) {
@@ -97,8 +100,9 @@ class WorldSweep {
 
   MeasureSpec spec_for(Collective collective, uint64_t bytes, double expected_s) const {
     MeasureSpec spec = brief_spec(job_, collective, bytes);
+    const double least = is_main(collective) ? 2 : 1;
     spec.iterations =
-        static_cast<int>(std::clamp(budget_s(collective) / 10 / expected_s, 2.0, 20.0));
+        static_cast<int>(std::clamp(budget_s(collective) / 10 / expected_s, least, 20.0));
     spec.per_iteration = true;
     return spec;
   }

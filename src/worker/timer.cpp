@@ -12,6 +12,8 @@ namespace {
 
 // How much slower than the last rate seen an operation may be before the timeout starts to count.
 constexpr double kSlowdownAllowed = 4;
+// Enough for a spread, and it bounds what each rank sends back.
+constexpr int kMostIterationTimes = 1000;
 
 }  // namespace
 
@@ -138,10 +140,10 @@ void Timer::warm_up() {
   barrier();
 }
 
-std::vector<double> Timer::run_marked_iterations() {
+std::vector<double> Timer::run_marked_iterations(int iterations) {
   if (spec_.lead_in_bytes > 0) enqueue(operation(spec_.lead_in_bytes, 0));
   communicator_->enqueue_mark();
-  for (int i = 0; i < spec_.iterations; ++i) {
+  for (int i = 0; i < iterations; ++i) {
     enqueue(operation(spec_.bytes, i));
     communicator_->enqueue_mark();
   }
@@ -153,8 +155,9 @@ void Timer::time_iterations(MeasureResult& result) {
   enter(Phase::kOperation, spec_.iterations + 1);
   barrier();
   if (communicator_->marks_are_free()) {
-    result.iteration_us = run_marked_iterations();
+    result.iteration_us = run_marked_iterations(spec_.iterations);
     result.time_us = mean(result.iteration_us);
+    result.iteration_us.resize(std::min(spec_.iterations, kMostIterationTimes));
   } else {
     // As nccl-tests does it: the host's clock around the iterations, enqueued back to back.
     const double start_s = now_s();
@@ -164,7 +167,7 @@ void Timer::time_iterations(MeasureResult& result) {
     if (spec_.per_iteration) {
       enter(Phase::kOperation, spec_.iterations + 1);
       barrier();
-      result.iteration_us = run_marked_iterations();
+      result.iteration_us = run_marked_iterations(std::min(spec_.iterations, kMostIterationTimes));
     }
   }
   barrier();

@@ -21,7 +21,7 @@ class Timer {
   void barrier();
   void warm_up();
   void time_iterations(MeasureResult& result);
-  std::vector<double> run_marked_iterations();
+  std::vector<double> run_marked_iterations(int iterations);
   void run_checked(MeasureResult& result, const std::function<void()>& run);
 
   Backend& backend_;

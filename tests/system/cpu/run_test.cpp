@@ -1,6 +1,8 @@
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <set>
 
 #include "base/text.hpp"
@@ -106,6 +108,33 @@ TEST(BareMpirun, LeavesTheCulpritOnDiskBeforeItEndsTheJob) {
   kill(run.wait_for_roll_call().ranks.at(2).pid.value(), SIGKILL);
   EXPECT_NE(run.wait(), 0);
   EXPECT_THAT(test::failures_of(run.report()), ElementsAre("lost rank here:2")) << run.output();
+}
+
+TEST(BareMpirun, EndsWhenARankNeverJoins) {
+  auto command = split(kMpirun + "sh -c");
+  command.insert(command.end(),
+                 {R"([ $OMPI_COMM_WORLD_RANK = 2 ] && exec sleep 100; exec "$0" "$@")",
+                  test::kProgram, "run", "--deadline", "2"});
+  LiveRun run(command);
+  EXPECT_EQ(run.wait(), 3) << run.output();
+  EXPECT_THAT(run.report().coverage.not_tested.at(0).reason, HasSubstr("MPI did not start"));
+}
+
+TEST(Agent, ReportsAWorkerThatCannotBeKilled) {
+  // Like one that is stuck in a driver, a process frozen by cgroup v1 ignores SIGKILL.
+  const std::string group = fmt::format("/sys/fs/cgroup/freezer/nccl-diag-test{}", getpid());
+  if (mkdir(group.c_str(), 0700) != 0) GTEST_SKIP() << "it needs root and cgroup v1's freezer";
+  LiveRun run(split(kLongRun), kNamed);
+  const pid_t worker = test::children_of(run.wait_for_roll_call().ranks.at(1).pid.value()).at(0);
+  std::ofstream(group + "/cgroup.procs") << worker;
+  std::ofstream(group + "/freezer.state") << "FROZEN";
+  EXPECT_EQ(run.wait(), 1) << run.output();
+  std::ofstream(group + "/freezer.state") << "THAWED";
+  EXPECT_TRUE(test::has_ended(worker));
+  rmdir(group.c_str());
+  const Report report = run.report();
+  ASSERT_THAT(test::failures_of(report), ElementsAre("hang rank here:1"));
+  EXPECT_EQ(report.findings[0].id, "worker.unkillable");
 }
 
 TEST(Agent, DoesNotOutliveASilentCoordinator) {
