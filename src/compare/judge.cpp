@@ -16,6 +16,7 @@ constexpr double kMedianError = 1.2533;  // of a median, over that of a mean
 // What differs between runs although neither shows it.
 constexpr double kGpuJitterUs = 2;
 constexpr double kSchedulerUs = 15000;  // times the root of the number of ranks
+constexpr double kStallUs = 200000;     // TCP's shortest wait before it sends again
 constexpr double kLoopbackSlowdown = 0.55;
 
 struct Estimate {
@@ -26,8 +27,8 @@ struct Estimate {
   double error = 0;                                  // the standard error of `slowdown`
   std::array<std::pair<double, double>, 2> sides{};  // the cost of each, and its standard error
   size_t repeats = 0;
-  bool twinned = false;                           // the size was read both in and out of place
-  std::optional<double> slowdown_of_second_pass;  // the one that times each iteration
+  bool twinned = false;  // the size was read both in and out of place
+  std::optional<double> slowdown_of_median_iteration;
   // Interference only ever adds time, so a real change also moves the fastest repeat.
   double slowdown_of_fastest = 0;
   double unseen = 0;  // the allowance for what neither run shows
@@ -104,7 +105,7 @@ Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, 
   const auto& old_spread = sides[0][0]->spread;
   const auto& new_spread = sides[1][0]->spread;
   if (key.bytes && old_spread && new_spread && old_spread->median_us > 0) {
-    estimate.slowdown_of_second_pass = std::log(new_spread->median_us / old_spread->median_us);
+    estimate.slowdown_of_median_iteration = std::log(new_spread->median_us / old_spread->median_us);
   }
   if (const auto paired = slowdown_by_round(sides); alternated && paired.size() >= kFewestRepeats) {
     estimate.slowdown = median(paired);
@@ -144,11 +145,12 @@ bool faster_placement_moved(const Estimate& cell, const Estimate& twin, double t
 }
 
 // Real logs have lone outliers of a factor of two. So where there can be a second witness, there
-// must be one: repeats, the second pass, the other placement or the next size.
+// must be one: repeats, the median iteration, the other placement or the next size.
 bool is_confirmed(const std::vector<Estimate>& cells, size_t i, double threshold, double risk) {
   const Estimate& cell = cells[i];
   if (cell.repeats >= kFewestRepeats) return true;
-  if (!cell.twinned && cell.slowdown_of_second_pass.value_or(cell.slowdown) / cell.slowdown > 0.5) {
+  if (!cell.twinned &&
+      cell.slowdown_of_median_iteration.value_or(cell.slowdown) / cell.slowdown > 0.5) {
     return true;
   }
   for (size_t j = i - std::min<size_t>(i, 2); j < std::min(cells.size(), i + 3); ++j) {
@@ -197,7 +199,9 @@ double noise_unseen(const Estimate& cell, const Shape& shape, const JudgeOptions
   if (!options.cpu_backend) return std::log1p(kGpuJitterUs / cell.time_us);
   // While a link is the bottleneck its queue hides the scheduler's delays, so the two do not add.
   const double scheduler_us = kSchedulerUs * std::sqrt(std::max<size_t>(shape.ranks, 2));
-  return std::log(std::hypot(1, scheduler_us / cell.time_us)) +
+  const bool alone = cell.key.bytes && !cell.twinned && cell.repeats < kFewestRepeats;
+  return std::log(std::hypot(1, scheduler_us / cell.time_us) +
+                  (alone ? kStallUs / cell.time_us : 0)) +
          (shape.nodes == 1 ? kLoopbackSlowdown : 0);
 }
 

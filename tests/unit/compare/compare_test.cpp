@@ -74,7 +74,7 @@ TEST(Compare, NamesTheOneSlowerSizeButNotALoneOutlier) {
   EXPECT_EQ(exit_code_of(compare(steady(), swept(in_place_only), 0.05)), 1);
 }
 
-TEST(Compare, ASingleReadingNeedsItsSecondPassToAgree) {
+TEST(Compare, ASingleReadingNeedsItsMedianIterationToAgree) {
   const auto world = [](double time_us, double median_us) {
     Report report = two_nodes();
     report.measurements = {timed("world", "all_reduce", kMib, time_us)};
@@ -83,6 +83,11 @@ TEST(Compare, ASingleReadingNeedsItsSecondPassToAgree) {
   };
   EXPECT_EQ(exit_code_of(compare(world(100, 100), world(200, 101), 0.05)), 0);
   EXPECT_EQ(exit_code_of(compare(world(100, 100), world(200, 190), 0.05)), 1);
+  Report stalled = world(250e3, 250e3);
+  stalled.run.backend = BackendKind::kCpu;
+  Report usual = world(150e3, 150e3);
+  usual.run.backend = BackendKind::kCpu;
+  EXPECT_EQ(exit_code_of(compare(usual, stalled, 0.05)), 0);
 }
 
 TEST(Compare, AStallInOnePlacementNeitherHidesALossNorMakesOne) {
