@@ -35,7 +35,10 @@ void fold_gpu(Gpu& gpu, const Gpu& later) {
   });
   if (later.fault) gpu.fault = later.fault;
   if (later.memory) gpu.memory = later.memory;
-  if (later.fabric) gpu.fabric = later.fabric;
+  // A fault that has since cleared may be why the node was left out, so it stays.
+  const bool was_sound =
+      !gpu.fabric || (gpu.fabric->status == "success" && gpu.fabric->faults.empty());
+  if (later.fabric && was_sound) gpu.fabric = later.fabric;
   if (!gpu.nvlinks || !later.nvlinks) return;
   gpu.nvlinks->lost_during_test.clear();
   for (const int link : later.nvlinks->down) {

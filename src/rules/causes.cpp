@@ -15,10 +15,16 @@ Sentence sentence_if(bool holds, const char* sentence) {
   return holds ? Sentence(sentence) : std::nullopt;
 }
 
-std::string evidence_text(const Finding& finding, const char* key) {
-  const auto found = finding.evidence.find(key);
-  if (found == finding.evidence.end()) return "";
-  return found->is_string() ? found->get<std::string>() : dump(*found);
+// The locator lists each failed probe with its own error.
+void add_error_texts(const Json& evidence, std::string& text) {
+  if (!evidence.is_structured()) return;
+  for (const auto& item : evidence.items()) {
+    if (item.key() == "error" || item.key() == "nccl_warnings") {
+      text += dump(item.value()) + '\n';
+    } else {
+      add_error_texts(item.value(), text);
+    }
+  }
 }
 
 // Whether the symptom may involve this NIC. A suspect that names none leaves all its node's open.
@@ -263,10 +269,10 @@ constexpr std::array<Cause, 22> kCauses{{
      "Set NCCL_IB_GID_INDEX to the routable RoCE v2 entry, or leave it unset on NCCL 2.21 or "
      "later."},
     {"odd_mtu", Standing::kOtherwise, mtus_differ, nullptr},
-    {"rdma_unanswered", Standing::kOtherwise, rdma_unanswered,
+    {"rdma_unanswered", Standing::kHint, rdma_unanswered,
      "Test the pair with ib_write_bw, at a large size too. Check the switches' MTU and routes, the "
      "GID index and lossless settings."},
-    {"tcp_blocked", Standing::kOtherwise, tcp_blocked,
+    {"tcp_blocked", Standing::kHint, tcp_blocked,
      "Check the routes, and that no firewall or network policy closes the ephemeral TCP ports "
      "between the nodes."},
     {"gpu_taken", Standing::kOtherwise, gpu_taken,
@@ -281,7 +287,7 @@ Kinds kind_to_explain(const Finding& symptom) {
 }
 
 Case::Case(const Cluster& whole, const Finding& finding)
-    : cluster(whole), symptom(finding), cured_by(evidence_text(finding, "cured_by")) {
+    : cluster(whole), symptom(finding), cured_by(finding.evidence.value("cured_by", "")) {
   for (const Suspect& suspect : finding.suspects) {
     const NodeView* view = cluster.find(suspect.node);
     if (view != nullptr && (nodes.empty() || nodes.back() != view)) nodes.push_back(view);
@@ -304,7 +310,8 @@ Case::Case(const Cluster& whole, const Finding& finding)
       }
     }
   }
-  text = fmt::format("{}\n{}", evidence_text(finding, "error"), fmt::join(warnings, "\n"));
+  text = fmt::format("{}\n", fmt::join(warnings, "\n"));
+  add_error_texts(finding.evidence, text);
 }
 
 bool Case::says(std::string_view words) const { return contains(text, words); }

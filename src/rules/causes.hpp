@@ -25,6 +25,7 @@ enum class Standing {
   kSure,       // leads
   kShared,     // leads, and the symptoms that it explains are one finding
   kOtherwise,  // holds only if there is no such finding
+  kHint,       // the same, and too general to replace the symptom's own action
 };
 
 // What a symptom's error text or cure shows, together with the facts.

@@ -66,10 +66,13 @@ void gpu_lost(const Cluster& cluster, Sightings& seen) {
       seen.push_back({on_gpu(view, gpu), "has failed: " + *gpu.fault, {{"error", *gpu.fault}}});
     }
     for (const auto& [fact, reason] : view.node.unknown) {
-      if (fact.starts_with("gpu ") &&
-          (contains(reason, "is lost") || contains(reason, "requires re"))) {
-        seen.push_back({on_node(view), "has lost its " + fact, {{"error", reason}}});
-      }
+      if (!fact.starts_with("gpu ") || reason.starts_with("NVML did not answer")) continue;
+      // A GPU that fell off the bus can give "Unknown Error" too, but so can other things.
+      const bool sure = contains(reason, "is lost") || contains(reason, "requires re");
+      seen.push_back({on_node(view),
+                      fmt::format("cannot reach its {} ({})", fact, reason),
+                      {{"error", reason}},
+                      sure ? Severity::kFail : Severity::kWarn});
     }
   }
 }
@@ -107,14 +110,16 @@ void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-std::optional<Sighting> fabric_not_ready(const NodeView&, const Gpu& gpu) {
+std::optional<Sighting> fabric_not_ready(const NodeView& view, const Gpu& gpu) {
   if (!gpu.fabric) return std::nullopt;
   const Fabric& fabric = *gpu.fabric;
   const bool waiting = fabric.state == "not_started" || fabric.state == "in_progress";
   if (!waiting && fabric.status.value_or("success") == "success") return std::nullopt;
   return Sighting{.text = fmt::format("has not joined the NVLink fabric ({})",
                                       waiting ? fabric.state : *fabric.status),
-                  .evidence = {{"fabric", fabric}}};
+                  .evidence = {{"fabric", fabric}},
+                  // A virtual machine with one GPU of a larger board may do without the fabric.
+                  .severity = view.host().pci_gpus == 1 ? Severity::kWarn : Severity::kFail};
 }
 
 std::optional<Sighting> fabric_degraded(const NodeView&, const Gpu& gpu) {

@@ -1,1 +1,2 @@
 nccl_diag_test(facts_system system staged_machine)
+add_dependencies(facts_system_test standin)

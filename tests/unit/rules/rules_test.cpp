@@ -158,6 +158,19 @@ TEST_F(Rules, FindGpuFaults) {
                           "fail gpu node1/10 row_remap", "warn gpu node2/11 gpu_throttled"));
 }
 
+TEST_F(Rules, AGpuThatNvmlCannotOpenIsNotPassedOver) {
+  nvml_faults = "error host=node1 gpu=0 code=999";
+  EXPECT_THAT(brief(roll_call().explained()), ElementsAre("warn node node1 gpu_lost"));
+}
+
+TEST_F(Rules, AFabricThatBecameReadyTooLateStillExplainsItsNodesAbsence) {
+  nvml_faults = "fabric host=node1 gpu=0 state=2";
+  roll_call();
+  nvml_faults.clear();
+  EXPECT_THAT(brief(after_traffic().explained()),
+              ElementsAre("fail gpu node1/10 fabric_not_ready"));
+}
+
 TEST_F(Rules, FindCountersThatRose) {
   roll_call().traffic();
   machines[0].write(StagedMachine::port(0) + "/counters/link_downed", "1");
@@ -260,6 +273,7 @@ TEST_F(Explain, ACureOrAnErrorWithNoFactBehindItGivesTheGeneralCause) {
   const std::vector<std::pair<Json, std::string>> cases = {
       {{{"cured_by", "gpudirect"}}, "gpudirect_fault"},
       {{{"cured_by", "p2p"}}, "p2p_fault"},
+      {Json::parse(R"({"failures":[{"error":"connect: No route to host"}]})"), "tcp_blocked"},
       {{{"cured_by", "nvls"}}, "nvls_fault"},
       {{{"cured_by", "ll128"}}, "ll128_fault"},
       {{{"error", "Got completion from peer with status=IBV_WC_RETRY_EXC_ERR(12)"}},
