@@ -139,6 +139,21 @@ std::vector<HostStatus> check_hosts(const std::vector<HostEntry>& hosts, const P
   return statuses;
 }
 
+void merge_aliases(std::vector<HostStatus>& hosts) {
+  std::vector<HostStatus> machines;
+  std::map<std::string, size_t> positions;
+  for (HostStatus& status : hosts) {
+    const auto [entry, added] =
+        positions.emplace(status.host.node + dump(status.interfaces), machines.size());
+    if (added) {
+      machines.push_back(std::move(status));
+    } else if (auto& slots = machines[entry->second].host.slots; slots && status.host.slots) {
+      *slots += *status.host.slots;
+    }
+  }
+  hosts = std::move(machines);
+}
+
 void describe_this_host(double gpu_timeout_s) {
   const auto say = [](Json message) {
     message["rank"] = launcher_rank().value_or(0);

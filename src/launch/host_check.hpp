@@ -17,6 +17,9 @@ struct HostStatus {
 std::vector<HostStatus> check_hosts(const std::vector<HostEntry>& hosts, const Placement& placement,
                                     bool count_gpus, double timeout_s, double deadline_s);
 
+// mpirun refuses a machine that is listed under two names, such as localhost and its own.
+void merge_aliases(std::vector<HostStatus>& hosts);
+
 // The other half, which mpirun starts on each host. A `gpu_timeout_s` of 0 counts no GPUs.
 void describe_this_host(double gpu_timeout_s);
 

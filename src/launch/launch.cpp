@@ -120,6 +120,7 @@ class Launch {
       leave_out(node_of(status.host));
     }
     std::erase_if(statuses, [](const HostStatus& status) { return !status.up; });
+    merge_aliases(statuses);
     file_.save(dressed(report_));
     return statuses;
   }
@@ -200,8 +201,7 @@ class Launch {
     if (hosts_.size() < before) return !hosts_.empty();
     if (met && attempt.end == End::kFinal) return false;
     // Nothing says why, so ask the hosts: one may have gone while MPI was starting.
-    const size_t answering = find_hosts().size();
-    return answering > 0 && answering < before && interrupted() == 0;
+    return !find_hosts().empty() && hosts_.size() < before && interrupted() == 0;
   }
 
   const LaunchJob& job_;

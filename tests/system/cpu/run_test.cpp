@@ -103,6 +103,13 @@ INSTANTIATE_TEST_SUITE_P(
                                SIGTERM)),
     [](const auto& one) { return std::to_string(one.index); });
 
+TEST(Launch, TakesTwoNamesOfOneMachineAsOneHost) {
+  LiveRun run(
+      split(test::kProgram + " launch --hosts localhost:2,127.0.0.1:1 -- run --level quick"));
+  EXPECT_EQ(run.wait(), 0) << run.output();
+  EXPECT_EQ(run.report().ranks.size(), 3);
+}
+
 TEST(BareMpirun, LeavesTheCulpritOnDiskBeforeItEndsTheJob) {
   LiveRun run(split(kMpirun + kLongRun), kNamed);
   kill(run.wait_for_roll_call().ranks.at(2).pid.value(), SIGKILL);
