@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // The reading in the middle, of the quiet ones if there are any.
@@ -94,8 +94,9 @@ Extent Casebook::extent_below(const Sights& sights, double limit, int confirmati
     const int way = sight.share[kOut] < sight.share[kIn] ? kOut : kIn;
     sight.share.fill(sight.share[way]);
     sight.reached.fill(sight.reached[way]);
+    sight.level.fill(sight.level[way]);
   }
   return extent_of({folded, folded}, 2 * confirmations);
 }
 
-}  // namespace diag
+}  // namespace diag::locate

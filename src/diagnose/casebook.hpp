@@ -6,7 +6,7 @@
 #include "diagnose/explanation.hpp"
 
 // The parts of explain(): one pool's readings as each end saw them, and the steps over them.
-namespace diag {
+namespace diag::locate {
 
 inline constexpr int kOut = 0;
 inline constexpr int kIn = 1;
@@ -16,14 +16,18 @@ struct Sight {
   int peer = 0;
   int round = 0;
   bool quiet = false;
-  std::array<double, 2> share{};    // out and in, against the same round
-  std::array<double, 2> reached{};  // GB/s, or microseconds
-  double level = 1;                 // that round's healthy rate over the established one
+  std::array<double, 2> share{};         // out and in, against the same round
+  std::array<double, 2> reached{};       // GB/s, or microseconds
+  std::array<double, 2> level = {1, 1};  // that round's healthy rate over the established one
 
   // A slow round must not clear an end, and a fast one must not accuse a path.
-  double strict(int way) const { return share[way] * std::min(1.0, level); }
-  double lenient(int way) const { return share[way] * std::max(1.0, level); }
+  double strict(int way) const { return share[way] * std::min(1.0, level[way]); }
+  double lenient(int way) const { return share[way] * std::max(1.0, level[way]); }
   double worst() const { return std::min(lenient(kOut), lenient(kIn)); }
+  void turn_round() {
+    for (std::array<double, 2>* both : {&share, &reached, &level})
+      std::swap((*both)[kOut], (*both)[kIn]);
+  }
 };
 using Sights = std::vector<Sight>;
 
@@ -78,4 +82,4 @@ void judge_ends(Casebook& book, bool settled);
 void judge_paths(Casebook& book, bool settled);
 void judge_whole_pool(Casebook& book);
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace diag {
+namespace diag::locate {
 
 std::string probe_name(ProbeKind kind) {
   return kind == ProbeKind::kLink        ? "link"
@@ -174,4 +174,4 @@ std::vector<Fault> CorruptionLog::faults(const Roster& roster) const {
   return faults;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -5,7 +5,7 @@
 #include "diagnose/fault.hpp"
 #include "diagnose/roster.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // Wrong data is located across all kinds of probe at once. It may come and go, so unlike slowness
 // it is never excused by a later good reading: every incident ends up in a fault.
@@ -33,4 +33,4 @@ class CorruptionLog {
 
 std::string probe_name(ProbeKind kind);
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "diagnose/fault.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 std::string subject_of(const Fault& fault) {
@@ -22,7 +22,8 @@ std::string subject_of(const Fault& fault) {
     case Scope::kNode:
       return "Node " + first.node;
     case Scope::kPath:
-      return fmt::format("The path from {} to {}", name_of(first), name_of(fault.suspects.back()));
+      return fmt::format("The path from {} to {}", label_of(first),
+                         label_of(fault.suspects.back()));
     case Scope::kBoundary:
       return fmt::format("Traffic between {} nodes ({}) and {} others ({}){}",
                          fault.groups[0].size(), join_some(fault.groups[0], 4),
@@ -107,7 +108,7 @@ std::string action_of(const Fault& fault) {
 
 double rounded_share(double share) { return std::round(share * 1000) / 1000; }
 
-std::string name_of(const Suspect& suspect) {
+std::string label_of(const Suspect& suspect) {
   if (suspect.nic) return fmt::format("{} {}", suspect.node, *suspect.nic);
   return suspect.rank ? fmt::format("{} rank {}", suspect.node, *suspect.rank) : suspect.node;
 }
@@ -139,4 +140,4 @@ Finding describe(const Fault& fault) {
   return finding;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -4,7 +4,7 @@
 
 #include "diagnose/casebook.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 Thresholds widened(Thresholds limits, double noise) {
@@ -34,24 +34,26 @@ std::optional<Sight> sight_of(const Ledger& ledger, const Reading& reading, cons
     return sight;
   }
   if (!ledger.timed(reading)) return std::nullopt;
-  const Baseline reference = ledger.reference(reading);
+  const Reference reference = ledger.reference(reading);
   if (policy.symptom == Symptom::kLatency) {
     if (!reading.latency_us || reference.latency_us <= 0) return std::nullopt;
     sight.reached.fill(*reading.latency_us);
     sight.share.fill(reference.latency_us / *reading.latency_us);
     return sight;
   }
-  if (reference.busbw <= 0) return std::nullopt;
+  if (reference.busbw[kOut] <= 0) return std::nullopt;
   sight.reached = *reading.busbw;
-  sight.share = {sight.reached[kOut] / reference.busbw, sight.reached[kIn] / reference.busbw};
-  sight.level = reference.busbw / ledger.established(reading.pair.a)->busbw;
+  const double healthy = ledger.established(reading.pair.a)->busbw;
+  for (const int way : {kOut, kIn}) {
+    sight.share[way] = sight.reached[way] / reference.busbw[way];
+    sight.level[way] = reference.busbw[way] / healthy;
+  }
   return sight;
 }
 
 Sight from_the_peer(Sight sight, int end) {
   sight.peer = end;
-  std::swap(sight.share[kOut], sight.share[kIn]);
-  std::swap(sight.reached[kOut], sight.reached[kIn]);
+  sight.turn_round();
   return sight;
 }
 
@@ -164,4 +166,4 @@ Explanation explain(const Ledger& ledger, const Policy& policy, const std::vecto
   return explanation;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -4,7 +4,7 @@
 #include "diagnose/casebook.hpp"
 
 // An end is at fault if it is bad with several partners that are fine with others.
-namespace diag {
+namespace diag::locate {
 namespace {
 
 template <class Predicate>
@@ -155,8 +155,16 @@ void find_suspects(Casebook& book) {
          }),
          true);
   }
+  // So few pairs set no level for their round, and a common dip would leave no end to trust.
+  const auto suspected = [&](int end) { return book.standings[end].suspected(); };
+  const bool none_trusted =
+      book.members.size() <= 4 && std::all_of(book.members.begin(), book.members.end(), suspected);
   for (const int end : book.members) {
-    const Standing& standing = book.standings[end];
+    Standing& standing = book.standings[end];
+    if (none_trusted && !book.hard() &&
+        std::any_of(standing.sights.begin(), standing.sights.end(),
+                    [&](const Sight& sight) { return sight.worst() >= book.thresholds.path; }))
+      standing.suspect = {};
     if (!standing.suspected() && !standing.sights.empty()) book.trusted.push_back(end);
   }
 }
@@ -217,4 +225,4 @@ void judge_ends(Casebook& book, bool settled) {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

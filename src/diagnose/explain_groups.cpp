@@ -6,7 +6,7 @@
 
 // Ends that are fine with each other are on one side of any boundary. So the groups are the
 // connected parts of the graph of fine pairs, once every attempt to join two of them has failed.
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // How many different pairs must be bad between two groups before they are left apart.
@@ -141,10 +141,7 @@ Sights sights_from(const std::vector<const PathCase*>& paths, const Partition& p
   Sights sights;
   for (const PathCase* path : paths) {
     for (Sight sight : path->bad) {
-      if (partition.group_of.at(path->pair.a) != group) {
-        std::swap(sight.share[kOut], sight.share[kIn]);
-        std::swap(sight.reached[kOut], sight.reached[kIn]);
-      }
+      if (partition.group_of.at(path->pair.a) != group) sight.turn_round();
       sights.push_back(sight);
     }
   }
@@ -235,4 +232,4 @@ bool judge_groups(Casebook& book) {
   return settled;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

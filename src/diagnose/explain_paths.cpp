@@ -4,7 +4,7 @@
 #include "diagnose/casebook.hpp"
 
 // A path is at fault if a pair stays bad while each of its ends is fine with another partner.
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // Whether the end has been fine with another partner since the path went bad.
@@ -157,7 +157,13 @@ void judge_whole_pool(Casebook& book) {
     return;
   }
   // Any good pair would overturn this. A failure costs the same for one pair as for all.
-  const bool retest = !fault.extent.confirmed || !enough_met;
+  bool retest = !fault.extent.confirmed || !enough_met;
+  for (const auto& [pair, own] : pairs) {
+    // It may have been low only because its whole round was.
+    if (!retest || own.back().quiet || own.back().worst() < book.thresholds.tier) continue;
+    book.explanation.wishes.push_back({pair.a, {pair.b}, Wish::Need::kQuiet});
+    retest = false;
+  }
   for (size_t i = 0; retest && i < count; ++i) {
     const int end = book.members[(i + book.ledger.rounds()) % count];
     std::vector<int> partners = book.candidates(end, book.members, book.standings[end].sights);
@@ -172,4 +178,4 @@ void judge_whole_pool(Casebook& book) {
   book.explanation.pools.push_back(std::move(fault));
 }
 
-}  // namespace diag
+}  // namespace diag::locate

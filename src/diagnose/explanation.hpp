@@ -9,7 +9,7 @@
 
 // The smallest explanation of one symptom in a ledger, and the probes that would settle it.
 // It is worked out afresh after each round, so new evidence can overturn any part of it.
-namespace diag {
+namespace diag::locate {
 
 // What the readings behind a fault come to.
 struct Extent {
@@ -72,4 +72,4 @@ struct Explanation {
 // The ledger must be graded. Ends that are `left_out` are neither judged nor used as partners.
 Explanation explain(const Ledger& ledger, const Policy& policy, const std::vector<bool>& left_out);
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -6,7 +6,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 size_t count_shared(const std::vector<std::string>& a, const std::vector<std::string>& b) {
@@ -137,4 +137,4 @@ std::vector<Fault> fold(std::vector<Fault> faults) {
   return folded;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -3,7 +3,7 @@
 #include "diagnose/explanation.hpp"
 
 // A conclusion in the cluster's own terms, before it is folded with others and put into words.
-namespace diag {
+namespace diag::locate {
 
 struct Fault {
   Symptom symptom = Symptom::kSlow;
@@ -34,8 +34,8 @@ std::vector<Fault> fold(std::vector<Fault> faults);
 
 Finding describe(const Fault& fault);
 // "node05 mlx5_3", or as much of that as is known.
-std::string name_of(const Suspect& suspect);
+std::string label_of(const Suspect& suspect);
 // Three decimals, for a share in the evidence.
 double rounded_share(double share);
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -5,7 +5,7 @@
 
 #include "diagnose/pairing.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // Each may cost a whole timeout. One dead end takes one, and a cut trunk several.
@@ -236,4 +236,4 @@ void Inquiry::revisit(const std::vector<int>& ends, bool failed) {
   explanations_.clear();
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -7,7 +7,7 @@
 #include "diagnose/seating.hpp"
 
 // Surveys a set of ends in pairs, then follows up until each symptom has one explanation.
-namespace diag {
+namespace diag::locate {
 
 struct InquirySettings {
   int survey_rounds = 3;
@@ -87,4 +87,4 @@ class Inquiry {
   std::optional<Congestion> congestion_;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -3,7 +3,7 @@
 #include "diagnose/inquiry.hpp"
 
 // The rounds that decide whether something slow is a fault, congestion or chance.
-namespace diag {
+namespace diag::locate {
 namespace {
 
 constexpr int kFollowUpRounds = 40;
@@ -59,11 +59,11 @@ void Inquiry::seat_controls(Seating& seating, size_t count, std::optional<int> k
       const Reading& reading =
           readings[(i + 37 * static_cast<size_t>(ledger_.rounds())) % readings.size()];
       if (reading.control || !ledger_.timed(reading) || doubtful.contains(reading.pair)) continue;
-      const double reference = ledger_.reference(reading).busbw;
+      const auto [out, in] = ledger_.reference(reading).busbw;
       const double usual = ledger_.established(reading.pair.a).value_or(Baseline{}).busbw;
-      if (demands > 0 && reference > 1.02 * usual) continue;
+      if (usual <= 0 || (demands > 0 && std::min(out, in) > 1.02 * usual)) continue;
       if (demands > 1 && seating.in_pool(ledger_.ends()[reading.pair.a].pool) > 0) continue;
-      if (slower_way(reading) >= slow.thresholds.end * reference) offer(reading.pair);
+      if (ledger_.share(reading) >= slow.thresholds.end) offer(reading.pair);
     }
   }
 }
@@ -146,8 +146,7 @@ std::optional<Batch> Inquiry::replay() {
   std::map<int, std::set<Pair>> by_round;
   for (const Reading& reading : ledger().readings()) {
     if (ledger_.load(reading.round) == Load::kSurvey && ledger_.timed(reading) &&
-        dips.contains(reading.pair) &&
-        slower_way(reading) < slow.thresholds.tier * ledger_.reference(reading).busbw) {
+        dips.contains(reading.pair) && ledger_.share(reading) < slow.thresholds.tier) {
       by_round[reading.round].insert(reading.pair);
     }
   }
@@ -179,4 +178,4 @@ void Inquiry::judge_replay(const std::vector<std::optional<Reading>>& readings) 
                            upper_median(shares)};
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -6,13 +6,14 @@
 #include <numeric>
 #include <utility>
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // The tiers of the healthy H100 fabric that was studied lie up to this far apart.
 constexpr double kTierRatio = 0.9;
 // Rails may differ by this much, as when some GPUs are further from their NICs.
 constexpr double kRailSpread = 0.07;
+constexpr double kControlSlack = 0.01;
 constexpr size_t kEnoughForNoise = 20;  // pairs
 
 double order_statistic(std::vector<double>& values, double share) {
@@ -67,13 +68,21 @@ std::optional<Baseline> Ledger::established(int end) const {
   return baseline;
 }
 
-Baseline Ledger::reference(const Reading& reading) const {
+Reference Ledger::reference(const Reading& reading) const {
   const RoundRecord& round = rounds_[reading.round];
-  Baseline baseline = established(reading.pair.a).value_or(Baseline{});
-  const auto level = round.level.find(kind_of(reading));
-  baseline.busbw *= level == round.level.end() ? round.control_level : level->second;
-  baseline.latency_us *= round.latency_level;
-  return baseline;
+  const Baseline baseline = established(reading.pair.a).value_or(Baseline{});
+  Reference reference{.latency_us = baseline.latency_us * round.latency_level};
+  for (const int way : {0, 1}) {
+    const auto level = round.level.find({kind_of(reading), way});
+    reference.busbw[way] =
+        baseline.busbw * (level == round.level.end() ? round.control_level[way] : level->second);
+  }
+  return reference;
+}
+
+double Ledger::share(const Reading& reading) const {
+  const Reference due = reference(reading);
+  return std::min((*reading.busbw)[0] / due.busbw[0], (*reading.busbw)[1] / due.busbw[1]);
 }
 
 bool Ledger::quiet(int round) const {
@@ -121,60 +130,68 @@ void Ledger::establish() {
 }
 
 void Ledger::level_by_peers(RoundRecord& round) {
-  std::map<int, std::vector<double>> levels;
+  std::map<Pair, std::vector<double>> levels;
   std::map<int, size_t> totals;
   std::vector<double> latency_levels;
   for (size_t i = round.first; i < round.last; ++i) {
     const Reading& reading = readings_[i];
     if (!timed(reading)) continue;
     const Baseline baseline = *established(reading.pair.a);
-    totals[kind_of(reading)] += 2;
-    for (const double rate : *reading.busbw) {
-      const double level = rate / baseline.busbw;
-      if (level >= band_) levels[kind_of(reading)].push_back(level);
+    ++totals[kind_of(reading)];
+    for (const int way : {0, 1}) {
+      const double level = (*reading.busbw)[way] / baseline.busbw;
+      if (level >= band_) levels[{kind_of(reading), way}].push_back(level);
     }
     if (reading.latency_us) latency_levels.push_back(*reading.latency_us / baseline.latency_us);
   }
   round.level.clear();
-  for (auto& [kind, values] : levels) {
+  for (auto& [key, values] : levels) {
     // A few pairs cannot speak for a round: they may be the faulty ones.
-    if (values.size() < 6 || values.size() * 4 < totals[kind]) continue;
-    round.level[kind] = upper_median(std::move(values));
+    if (values.size() < 3 || values.size() * 4 < totals[key.a]) continue;
+    round.level[key] = upper_median(std::move(values));
   }
   if (latency_levels.size() >= 3) round.latency_level = std::max(1.0, upper_median(latency_levels));
 }
 
+// The pair's own earlier rate, so that its tier does not colour the round. 0 if there is none.
+double Ledger::usual_rate(const Reading& control) const {
+  const double healthy = established(control.pair.a).value_or(Baseline{}).busbw;
+  std::vector<double> rates;
+  for (const int index : by_end_[control.pair.a]) {
+    const Reading& earlier = readings_[index];
+    if (earlier.round >= control.round || healthy <= 0) break;
+    if (earlier.pair != control.pair || !timed(earlier)) continue;
+    const Reference due = reference(earlier);
+    const double share =
+        std::midpoint((*earlier.busbw)[0] / due.busbw[0], (*earlier.busbw)[1] / due.busbw[1]);
+    // A round that was fast in both directions was one of a faster tier.
+    rates.push_back(share * std::max(healthy, std::min(due.busbw[0], due.busbw[1])));
+  }
+  return rates.empty() ? 0 : healthy_rate(std::move(rates), band_);
+}
+
 void Ledger::level_by_controls(RoundRecord& round) {
-  std::vector<double> best;
-  std::vector<double> worst;
+  std::array<std::vector<double>, 2> levels;
   for (size_t i = round.first; i < round.last; ++i) {
     const Reading& control = readings_[i];
-    if (!control.control || !timed(control)) continue;
-    const Baseline baseline = established(control.pair.a).value_or(Baseline{});
-    // The pair's own earlier rate, so that its tier does not colour the round.
-    double usual = 0;
-    for (const int index : by_end_[control.pair.a]) {
-      const Reading& earlier = readings_[index];
-      if (earlier.pair.sorted() != control.pair.sorted() || !timed(earlier)) continue;
-      if (earlier.round >= control.round) break;
-      const double dip = std::min(1.0, reference(earlier).busbw / baseline.busbw);
-      usual = std::max(usual, std::midpoint((*earlier.busbw)[0], (*earlier.busbw)[1]) / dip);
-    }
+    const double usual = control.control && timed(control) ? usual_rate(control) : 0;
     if (usual <= 0) continue;
-    const auto [low, high] = std::minmax((*control.busbw)[0], (*control.busbw)[1]);
-    worst.push_back(low / usual);
-    best.push_back(high / usual);
-    if (control.latency_us && baseline.latency_us > 0) {
-      round.latency_level =
-          std::max(round.latency_level, *control.latency_us / baseline.latency_us);
+    for (const int way : {0, 1}) levels[way].push_back((*control.busbw)[way] / usual);
+    const double latency_us = established(control.pair.a)->latency_us;
+    if (control.latency_us && latency_us > 0) {
+      round.latency_level = std::max(round.latency_level, *control.latency_us / latency_us);
     }
   }
-  if (best.empty()) return;
-  round.disturbed = upper_median(worst) < band_ + 0.03;
-  if (round.disturbed) return;
-  const double level = std::clamp(1.0, upper_median(worst), upper_median(best));
-  // Well above 1, the whole survey was congested, and the control's tier is not known.
-  round.control_level = std::min(level, std::max(1 / kTierRatio, level * kTierRatio));
+  if (levels[0].empty()) return;
+  const std::array measured = {upper_median(levels[0]), upper_median(levels[1])};
+  round.disturbed = std::min(measured[0], measured[1]) < band_ + 0.03;
+  for (int way = 0; way < 2 && !round.disturbed; ++way) {
+    // A control is as noisy as any reading, so a small difference is not passed on.
+    const double level =
+        std::clamp(1.0, measured[way] - kControlSlack, measured[way] + kControlSlack);
+    // Well above 1, the whole survey was congested, and the control's tier is not known.
+    round.control_level[way] = std::min(level, std::max(1 / kTierRatio, level * kTierRatio));
+  }
 }
 
 // Faults repeat and mostly slow both directions, while noise does neither. Small differences are
@@ -187,14 +204,17 @@ void Ledger::estimate_noise() {
   for (const Reading& reading : readings_) {
     if (!timed(reading)) continue;
     const auto [out, in] = *reading.busbw;
+    const Reference due = reference(reading);
+    // A control's reference was made from the control itself.
+    if (due.busbw[0] <= 0 || (reading.control && quiet(reading.round))) continue;
+    const double tilt = std::log(out / due.busbw[0]) - std::log(in / due.busbw[1]);
     // A collective has one rate, which stands for both directions.
     const bool one_rate = out == in;
-    if (!one_rate && load(reading.round) == Load::kSurvey) {
-      between_directions.push_back(std::abs(std::log(out / in)));
-    }
+    if (!one_rate && load(reading.round) == Load::kSurvey)
+      between_directions.push_back(std::abs(tilt));
     if (!few || (one_rate && load(reading.round) == Load::kBusy)) continue;
     // The ratio of the two directions is free of whatever the whole round suffered.
-    const double value = one_rate ? std::log(out) : std::log(out / in) / std::numbers::sqrt2;
+    const double value = one_rate ? std::log(out) : tilt / std::numbers::sqrt2;
     const auto [earlier, first] = last.try_emplace(reading.pair, value);
     if (!first) between_repeats.push_back(std::abs(value - std::exchange(earlier->second, value)));
   }
@@ -211,4 +231,4 @@ void Ledger::estimate_noise() {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -7,7 +7,7 @@
 
 // The readings taken between pairs of ends, and the healthy rate that they establish. An end is a
 // rank or a whole node, depending on the probe.
-namespace diag {
+namespace diag::locate {
 
 struct End {
   int pool = 0;  // only ends of one pool are paired: a rail, or the GPUs of one node
@@ -47,6 +47,12 @@ struct Baseline {
   double latency_us = 0;
 };
 
+// The two directions are timed one after the other, so each has its own.
+struct Reference {
+  std::array<double, 2> busbw{};
+  double latency_us = 0;
+};
+
 // The upper one of two middle values, which errs towards health. Needs at least one value.
 double upper_median(std::vector<double> values);
 
@@ -77,7 +83,9 @@ class Ledger {
   // What a healthy pair of this end's kind reaches, by the survey.
   std::optional<Baseline> established(int end) const;
   // What a healthy pair would have reached in this reading's round.
-  Baseline reference(const Reading& reading) const;
+  Reference reference(const Reading& reading) const;
+  // A timed reading's slower direction, over its reference.
+  double share(const Reading& reading) const;
   // False also for a quiet round whose controls dipped.
   bool quiet(int round) const;
   // A reading's standard deviation, as a share of it, where it can be told apart from faults.
@@ -88,8 +96,9 @@ class Ledger {
     Load load = Load::kSurvey;
     size_t first = 0;
     size_t last = 0;
-    std::map<int, double> level;  // by kind: its healthy rate over the established one
-    double control_level = 1;
+    // Its healthy rate over the established one: by kind and direction, or else by its controls.
+    std::map<Pair, double> level;
+    std::array<double, 2> control_level = {1, 1};
     double latency_level = 1;
     bool disturbed = false;
   };
@@ -97,6 +106,7 @@ class Ledger {
   int kind_of(const Reading& reading) const { return ends_[reading.pair.a].kind; }
   void establish();
   void level_by_peers(RoundRecord& round);
+  double usual_rate(const Reading& control) const;
   void level_by_controls(RoundRecord& round);
   void estimate_noise();
 
@@ -111,4 +121,4 @@ class Ledger {
   double noise_ = 0;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -8,6 +8,8 @@
 
 namespace diag {
 
+using namespace locate;
+
 class Locator::State {
  public:
   State(const std::vector<Node>& nodes, const std::vector<Rank>& ranks, const LocatorOptions& given)
@@ -106,7 +108,7 @@ void Locator::State::add_context(Fault& fault) const {
       return entry.first.first == fault.probe &&
              (ranks.empty() || std::count(ranks.begin(), ranks.end(), entry.first.second) > 0);
     });
-    if (failure != failures.end()) fault.evidence["failure"] = *failure->second;
+    if (failure != failures.end()) fault.evidence.update(*failure->second);
   }
   if (fault.scope != Scope::kBoundary) return;
   for (const char* key : {"rack", "block"}) {
@@ -157,7 +159,7 @@ std::vector<Finding> Locator::State::repeated_dips(const std::vector<Fault>& fau
          .suspects = {suspect},
          .summary =
              fmt::format("{} dipped or failed {} times, and each time was fine when retested.",
-                         name_of(suspect), own.size()),
+                         label_of(suspect), own.size()),
          .evidence = {{"probe", "link"},
                       {"dips", own.size()},
                       {"dips_per_other_rank", rounded_share(usual)}},
@@ -181,7 +183,7 @@ void Locator::record(const Round& round, const std::vector<ProbeResult>& results
     state_->corruption.record(probe, results[i]);
     state_->tally.record(state_->roster, probe, results[i]);
     if (results[i].status != ProbeResult::Status::kFailed) continue;
-    Json failure = {{"error", results[i].error}, {"ranks", probe.ranks}};
+    Json failure = {{"error", results[i].error}, {"failed_ranks", probe.ranks}};
     if (results[i].evidence.is_object()) failure.update(results[i].evidence);
     const auto shared = std::make_shared<const Json>(std::move(failure));
     for (const int rank : probe.ranks) state_->failures[{probe_name(probe.kind), rank}] = shared;
@@ -191,7 +193,7 @@ void Locator::record(const Round& round, const std::vector<ProbeResult>& results
 
 void Locator::drop_node(const std::string& name) {
   const std::optional<int> machine = state_->roster.find_machine(name);
-  if (!machine) return;
+  if (!machine || state_->roster.machines()[*machine].dropped) return;
   state_->roster.drop(*machine);
   state_->pass->drop(*machine);
 }

@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 Inquiry alltoall_inquiry(const Roster& roster, const PassPlan& plan, const Exclusions& exclusions) {
@@ -149,4 +149,4 @@ void NodePairStage::remark(Remarks& remarks) const {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -2,7 +2,7 @@
 
 #include "diagnose/rails.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // An alltoall over all the ranks of two nodes. It crosses rails, so it sees faults that no link
 // probe does. Whatever it finds is first handed to the rails, which can name a smaller culprit.
@@ -29,4 +29,4 @@ class NodePairStage : public Stage {
   bool finished_ = false;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

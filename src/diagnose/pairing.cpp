@@ -4,7 +4,7 @@
 #include <numeric>
 #include <random>
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 int rounded_to_even(int count) { return count + count % 2; }
@@ -70,4 +70,4 @@ std::vector<Pair> near_and_far(int count, int round, unsigned seed) {
   return without_the_absent(std::move(pairs), count);
 }
 
-}  // namespace diag
+}  // namespace diag::locate

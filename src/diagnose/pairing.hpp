@@ -5,7 +5,7 @@
 #include "diagnose/ledger.hpp"
 
 // Disjoint pairs of the positions 0 to count - 1. With an odd count one position sits out.
-namespace diag {
+namespace diag::locate {
 
 // How many rounds it takes for every pair to meet once.
 int rounds_for_all_pairs(int count);
@@ -15,4 +15,4 @@ std::vector<Pair> round_robin(int count, int round);
 // one ring, so that any split of the cluster is crossed. Later rounds are drawn by `seed`.
 std::vector<Pair> near_and_far(int count, int round, unsigned seed);
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -1,6 +1,6 @@
 #include "diagnose/pass.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 Pass::Pass(Roster& roster, const CorruptionLog& corruption, const PassPlan& plan,
            std::vector<Fault> earlier_faults)
@@ -91,4 +91,4 @@ Remarks Pass::remarks() const {
   return remarks;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -4,7 +4,7 @@
 #include "diagnose/node_pairs.hpp"
 #include "diagnose/teams.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // One pass over the cluster: nodes, NVLink domains, rails and pairs of nodes. Each stage starts
 // when the one before it is done, and leaves out what is by then known to be at fault.
@@ -39,4 +39,4 @@ class Pass {
   bool rails_measured_ = false;  // since the pairs of nodes were last told what the rails found
 };
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 void Pinning::add(int rank, std::vector<int> partners, double healthy_busbw) {
   const Member& member = roster_.members()[rank];
@@ -95,4 +95,4 @@ void Pinning::remark(Remarks& remarks) const {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -2,7 +2,7 @@
 
 #include "diagnose/stage.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // Finds which of a suspect rank's several NICs is at fault, by timing each on its own.
 class Pinning {
@@ -32,4 +32,4 @@ class Pinning {
   std::vector<int> running_;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

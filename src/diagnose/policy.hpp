@@ -3,7 +3,7 @@
 #include "base/names.hpp"
 
 // Every threshold of the diagnosis. docs/diagnosis.md gives the reasons.
-namespace diag {
+namespace diag::locate {
 
 // In the order in which they are looked into: an end that cannot be reached is not timed.
 enum class Symptom { kUnreachable, kCorruption, kSlow, kLatency };
@@ -45,4 +45,4 @@ struct Policy {
   bool may_join = true;    // rounds are left for sorting the ends into groups
 };
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace diag {
+namespace diag::locate {
 
 std::string Exclusions::side_of(int machine) const {
   const auto found = sides.find(machine);
@@ -35,8 +35,9 @@ void Exclusions::add(const Roster& roster, const Fault& fault) {
                                       : !suspect.nic || suspect.nic == roster.suspect(rank).nic;
       if (named) ranks.insert(rank);
     }
-  } else if (fault.symptom == Symptom::kUnreachable && fault.evidence.contains("ranks")) {
-    for (const int rank : fault.evidence["ranks"].get<std::vector<int>>()) {
+  } else if (fault.symptom == Symptom::kUnreachable &&
+             fault.evidence.contains("unreachable_ranks")) {
+    for (const int rank : fault.evidence["unreachable_ranks"].get<std::vector<int>>()) {
       ranks.insert(rank);
       machines.insert(roster.members()[rank].machine);
     }
@@ -220,4 +221,4 @@ std::vector<Pair> RailStage::dips() const {
   return pairs;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

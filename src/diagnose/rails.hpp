@@ -3,7 +3,7 @@
 #include "diagnose/pinning.hpp"
 #include "diagnose/stage.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // What earlier stages and passes have shown to be not worth probing.
 struct Exclusions {
@@ -60,4 +60,4 @@ class RailStage : public Stage {
   bool finished_ = false;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

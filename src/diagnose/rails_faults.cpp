@@ -4,7 +4,7 @@
 #include "diagnose/rails.hpp"
 
 // From ends that are at fault to the NICs, GPUs and nodes that they stand for.
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // The worst of several faults, standing for all of them.
@@ -48,7 +48,7 @@ std::vector<Fault> RailStage::end_faults(Symptom symptom) const {
                 .extent = end.extent,
                 .suspects = {suspect(end.end)}};
     for (const int partner : end.partners)
-      fault.evidence["partners"].push_back(name_of(suspect(partner)));
+      fault.evidence["partners"].push_back(label_of(suspect(partner)));
     if (const auto expected = roster_.expected_link(rank); expected && symptom == Symptom::kSlow) {
       fault.evidence["expected_busbw"] = *expected;
     }
@@ -127,7 +127,7 @@ std::vector<Fault> RailStage::faults() const {
         const bool its_own = fault.scope == Scope::kCluster ||
                              fault.evidence.value("rail", "") == rail_name(pool.pool);
         if (symptom != Symptom::kUnreachable || !its_own) continue;
-        for (const int end : pool.ends) fault.evidence["ranks"].push_back(ranks_[end]);
+        for (const int end : pool.ends) fault.evidence["unreachable_ranks"].push_back(ranks_[end]);
       }
       faults.push_back(std::move(fault));
     }
@@ -200,4 +200,4 @@ void RailStage::remark(Remarks& remarks) const {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

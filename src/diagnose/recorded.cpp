@@ -8,6 +8,8 @@
 namespace diag {
 namespace {
 
+using namespace locate;
+
 // Runs that can be compared: the same collective, ranks, type and reduction.
 using SeriesKey = std::tuple<std::string, size_t, std::string, std::string>;
 using RatesBySize = std::map<uint64_t, std::vector<double>>;
@@ -107,9 +109,7 @@ std::vector<Fault> faults_in(std::vector<Reading> readings, Symptom symptom,
       const Reading& reading = ledger.readings()[index];
       if (blamed.contains(reading.pair.a) || blamed.contains(reading.pair.b)) continue;
       const double rate = reading.busbw ? reading.busbw->front() : 0;
-      const double share = reading.failed  ? 0
-                           : reading.busbw ? rate / ledger.reference(reading).busbw
-                                           : 1;
+      const double share = reading.failed ? 0 : reading.busbw ? ledger.share(reading) : 1;
       if (share >= limits.path || !listed.insert(reading.pair).second) continue;
       explanation.paths.push_back({reading.pair, {true, Direction::kBoth, share, rate, 1, 1}});
     }
@@ -207,6 +207,7 @@ Finding finding_of(Fault fault, const std::vector<const FailedRun*>& runs) {
     if (!runs[i]->error.empty()) entry["error"] = runs[i]->error;
     fault.evidence["runs"].push_back(std::move(entry));
   }
+  if (!error.empty()) fault.evidence["error"] = error;
   if (!fault.note.empty()) fault.note += " ";
   const std::string count = runs.size() == 1 ? "One run" : fmt::format("{} runs", runs.size());
   fault.note += error.empty() ? count + " never finished."

@@ -4,13 +4,13 @@
 #include "diagnose/stage.hpp"
 
 // What an inquiry saw that blames no one.
-namespace diag {
+namespace diag::locate {
 namespace {
 
 constexpr size_t kExamples = 16;
 
 std::string pair_name(Pair pair, const EndNamer& name) {
-  return fmt::format("{} and {}", name_of(name(pair.a)), name_of(name(pair.b)));
+  return fmt::format("{} and {}", label_of(name(pair.a)), label_of(name(pair.b)));
 }
 
 Json examples_of(std::vector<std::string> names) {
@@ -26,7 +26,7 @@ std::vector<std::string> unconfirmed_in(const Explanation& explanation, const En
     return !extent.confirmed && (with_untried || extent.quiet_readings > 0);
   };
   for (const EndFault& fault : explanation.ends) {
-    if (counts(fault.extent)) names.push_back(name_of(name(fault.end)));
+    if (counts(fault.extent)) names.push_back(label_of(name(fault.end)));
   }
   for (const PathFault& fault : explanation.paths) {
     if (counts(fault.extent)) names.push_back(pair_name(fault.pair, name));
@@ -38,7 +38,7 @@ std::vector<std::string> unconfirmed_in(const Explanation& explanation, const En
   }
   for (const PoolFault& pool : explanation.pools) {
     if (!counts(pool.extent)) continue;
-    names.push_back(fmt::format("{} and its like on {} nodes", name_of(name(pool.ends.front())),
+    names.push_back(fmt::format("{} and its like on {} nodes", label_of(name(pool.ends.front())),
                                 pool.ends.size() - 1));
   }
   return names;
@@ -135,4 +135,4 @@ void remark_on(const Inquiry& inquiry, const std::string& probe, const EndNamer&
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

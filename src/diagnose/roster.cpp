@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // What is left of a raw rate after headers. NCCL's maintainers expect 24 GB/s of 200 Gbit/s.
@@ -208,4 +208,4 @@ Suspect Roster::suspect(int rank) const {
   return suspect;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

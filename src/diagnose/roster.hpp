@@ -6,7 +6,7 @@
 #include "diagnose/locator.hpp"
 
 // Who is in the cluster, where each rank sits, and what its links should carry.
-namespace diag {
+namespace diag::locate {
 
 struct Member {
   int machine = 0;
@@ -79,4 +79,4 @@ class Numbering {
   std::map<Key, int> numbers_;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -5,7 +5,7 @@
 
 #include "diagnose/ledger.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // Fills one round with pairs, so that no end and no port is used twice.
 class Seating {
@@ -53,4 +53,4 @@ class Seating {
   std::vector<Pair> pairs_;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

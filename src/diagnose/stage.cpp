@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 // The slow paths of several rails between the same two nodes are one fault.
@@ -126,4 +126,4 @@ std::vector<Fault> fabric_faults(const Explanation& explanation, Symptom symptom
   return faults;
 }
 
-}  // namespace diag
+}  // namespace diag::locate

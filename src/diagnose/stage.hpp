@@ -7,7 +7,7 @@
 #include "diagnose/roster.hpp"
 
 // What the steps of one pass over the cluster have in common.
-namespace diag {
+namespace diag::locate {
 
 struct PassPlan {
   LocatorOptions options;
@@ -51,4 +51,4 @@ void remark_on(const Inquiry& inquiry, const std::string& probe, const EndNamer&
                bool finished, Remarks& remarks);
 Finding congestion_finding(std::string summary, Json evidence);
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 void Tally::record(const Roster& roster, const Probe& probe, const ProbeResult& result) {
   if (probe.kind != ProbeKind::kLink || result.status == ProbeResult::Status::kNotTested) return;
@@ -57,4 +57,4 @@ void Tally::describe(const Roster& roster, Level level, Coverage& coverage) cons
     gaps.push_back({"alltoall between nodes", "--level quick leaves it out"});
 }
 
-}  // namespace diag
+}  // namespace diag::locate

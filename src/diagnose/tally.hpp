@@ -4,7 +4,7 @@
 
 #include "diagnose/roster.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // Which NICs and paths have carried a link probe. One that failed was tested too.
 class Tally {
@@ -17,4 +17,4 @@ class Tally {
   std::unordered_set<uint64_t> paths_;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

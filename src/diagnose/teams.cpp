@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 constexpr int kTeamAttempts = 3;
@@ -175,4 +175,4 @@ void TeamStage::drop(int machine) {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -2,7 +2,7 @@
 
 #include "diagnose/stage.hpp"
 
-namespace diag {
+namespace diag::locate {
 
 // The ranks of one node, or of one multi-node NVLink domain, are a team. Each team runs an
 // all_reduce, and one that is odd is taken apart into pairs to find the GPU.
@@ -57,4 +57,4 @@ class TeamStage : public Stage {
   bool finished_ = false;
 };
 
-}  // namespace diag
+}  // namespace diag::locate

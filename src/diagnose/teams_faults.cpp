@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "diagnose/teams.hpp"
 
-namespace diag {
+namespace diag::locate {
 namespace {
 
 Finding nvlink_shortfall(const std::vector<std::string>& teams, bool of_nodes, double busbw,
@@ -175,4 +175,4 @@ void TeamStage::remark(Remarks& remarks) const {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::locate

@@ -127,9 +127,9 @@ std::vector<int> Cluster::shuffled_nodes() {
 
 double Cluster::healthy_busbw() const { return design.nic_gbit / 8 * design.efficiency; }
 
-double Cluster::scatter(double sigma) {
+double Cluster::scatter(double sigma, int way) {
   const double dip = uniform() < design.noise.dip_chance ? 1 - design.noise.dip : 1;
-  return round_level_ * dip * std::exp(sigma * normal());
+  return round_level_[way] * dip * std::exp(sigma * normal());
 }
 
 double Cluster::link_rate(int from, int to, const std::string& from_pin, const std::string& to_pin,
@@ -177,9 +177,9 @@ ProbeResult Cluster::answer_link(const Probe& probe, const TrunkLoad& load,
   double latency = 1;
   for (const int side : {0, 1}) {
     const int rank = probe.ranks[side];
-    result.busbw.push_back(scatter(design.noise.reading) * link_rate(rank, probe.ranks[1 - side],
-                                                                     pins[side], pins[1 - side],
-                                                                     load, users));
+    result.busbw.push_back(
+        scatter(design.noise.reading, side) *
+        link_rate(rank, probe.ranks[1 - side], pins[side], pins[1 - side], load, users));
     latency = std::max(latency, gpus[rank].latency);
     TrafficPath& path = result.paths.emplace_back(TrafficPath{.transports = {"NET/IB"}});
     for (int which = 0; which < design.nics_per_rank; ++which) {
@@ -226,7 +226,8 @@ void Cluster::corrupt(const Probe& probe, ProbeResult& result) {
 std::vector<ProbeResult> Cluster::answer(const Round& round) {
   if (before_round) before_round(rounds_, round);
   ++rounds_;
-  round_level_ = uniform() < design.noise.round_dip_chance ? 1 - design.noise.round_dip : 1;
+  round_level_.fill(uniform() < design.noise.round_dip_chance ? 1 - design.noise.round_dip : 1);
+  if (pick(2) == 0) round_level_[pick(2)] = 1;
   TrunkLoad load;
   std::map<std::string, int> users;
   std::set<int> busy;

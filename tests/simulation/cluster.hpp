@@ -104,7 +104,7 @@ class Cluster {
   double normal();
   double link_rate(int from, int to, const std::string& from_pin, const std::string& to_pin,
                    const TrunkLoad& load, const std::map<std::string, int>& users);
-  double scatter(double sigma);
+  double scatter(double sigma, int way = 0);
   ProbeResult answer_link(const Probe& probe, const TrunkLoad& load,
                           const std::map<std::string, int>& users);
   ProbeResult answer_collective(const Probe& probe, const TrunkLoad& load);
@@ -115,7 +115,7 @@ class Cluster {
   std::mt19937_64 random_;
   std::vector<int> node_of_;
   std::map<std::string, std::map<std::string, Health>> nics_;
-  double round_level_ = 1;
+  std::array<double, 2> round_level_{};  // while each direction is timed
   int rounds_ = 0;
 };
 

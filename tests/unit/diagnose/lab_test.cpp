@@ -65,7 +65,7 @@ TEST(Lab, ACablePulledInAnyRoundCostsTwoTimeouts) {
       const sim::Outcome outcome = cluster.diagnose();
       ASSERT_THAT(briefs(outcome.findings),
                   ElementsAre("fail unreachable_nic " + nic_of(cluster, rank)));
-      EXPECT_EQ(outcome.findings[0].evidence["failure"]["error"], "timed out");
+      EXPECT_EQ(outcome.findings[0].evidence["error"], "timed out");
       EXPECT_EQ(outcome.failing_rounds, 2);
     });
   }

@@ -6,6 +6,11 @@
 namespace diag::test {
 namespace {
 
+using locate::near_and_far;
+using locate::Pair;
+using locate::round_robin;
+using locate::rounds_for_all_pairs;
+
 std::string node_name(int index) { return std::string(1, static_cast<char>('a' + index)); }
 
 // Two sizes, out of place and in place, for each pair whose rate is not 0.
