@@ -12,7 +12,7 @@ using Samples = std::vector<const Measurement*>;
 struct CellKey {
   std::optional<uint64_t> bytes;  // empty for probes
   bool in_place = false;
-  auto operator<=>(const CellKey&) const = default;
+  auto operator<=>(const CellKey&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 // One collective, type and shape, with the old and the new samples of each size.

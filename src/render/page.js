@@ -66,11 +66,12 @@ function box(pen, fill, x, y, width, height = width) {
   pen.fillRect(x, y, width, height);
 }
 
-function colourOf(share) {
-  const at = Math.min(1, Math.max(0, share || 0)) * (SCALE.length - 1);
+const PALETTE = Array.from({length: 101}, (_, percent) => {
+  const at = (percent / 100) * (SCALE.length - 1);
   const i = Math.min(Math.floor(at), SCALE.length - 2);
   return `rgb(${SCALE[i].map((c, k) => Math.round(c + (SCALE[i + 1][k] - c) * (at - i)))})`;
-}
+});
+const colourOf = (share) => PALETTE[Math.round(100 * Math.min(1, Math.max(0, share || 0)))];
 
 function drawUntested(pen, x, y, side) {
   box(pen, "#f6f8fa", x, y, side);

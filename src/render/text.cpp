@@ -61,6 +61,7 @@ std::string bandwidth_text(const Report& report) {
   for (const Headline& headline : headlines) width = std::max(width, label_of(headline).size());
   width = std::min(width, kLineWidth / 2);
   std::vector<std::string> lines;
+  lines.reserve(headlines.size());
   for (const Headline& headline : headlines) {
     lines.push_back(fmt::format("  {:<{}} {:>9} {:>9}  {}", printable(label_of(headline)), width,
                                 format_figure(headline.busbw), format_figure(headline.lowest_busbw),

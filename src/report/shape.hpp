@@ -10,7 +10,7 @@ namespace diag {
 struct Shape {
   size_t ranks = 0;
   size_t nodes = 0;
-  auto operator<=>(const Shape&) const = default;
+  auto operator<=>(const Shape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 Shape shape_of(const Report& report, const Measurement& measurement);
