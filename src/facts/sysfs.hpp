@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -37,7 +38,7 @@ template <class T>
 std::optional<T> leading_number(const std::optional<std::string>& text) {
   if (!text || text->starts_with('-')) return std::nullopt;
   const auto number = parse_number<T>(std::string_view(*text).substr(0, text->find(' ')));
-  return number && *number - *number == 0 ? number : std::nullopt;  // not NaN or infinite
+  return number && std::isfinite(*number) ? number : std::nullopt;
 }
 
 template <class T>

@@ -234,48 +234,48 @@ Sentence gpu_taken(const Case& c) {
 }
 
 constexpr std::array<Cause, 22> kCauses{{
-    {"shm_too_small", Standing::kShared, shm_full, nullptr},
-    {"memlock_too_small", Standing::kShared, memlock_hit, nullptr},
-    {"duplicate_gpu", Standing::kShared, same_gpu_twice, nullptr},
-    {"fabric_not_ready", Standing::kShared, fabric_manager_off, nullptr},
-    {"driver_mismatch", Standing::kShared, libraries_mismatch, nullptr},
-    {"imex_missing", Standing::kShared, no_imex_channel, nullptr},
-    {"acs_redirect", Standing::kSure, acs_in_the_way,
+    {"shm_too_small", CauseWeight::kShared, shm_full, nullptr},
+    {"memlock_too_small", CauseWeight::kShared, memlock_hit, nullptr},
+    {"duplicate_gpu", CauseWeight::kShared, same_gpu_twice, nullptr},
+    {"fabric_not_ready", CauseWeight::kShared, fabric_manager_off, nullptr},
+    {"driver_mismatch", CauseWeight::kShared, libraries_mismatch, nullptr},
+    {"imex_missing", CauseWeight::kShared, no_imex_channel, nullptr},
+    {"acs_redirect", CauseWeight::kSure, acs_in_the_way,
      "On bare metal, turn ACS off in the BIOS, or with setpci after each boot. A virtual machine "
      "needs ACS, with ATS enabled on the NICs."},
-    {"iommu_translation", Standing::kSure, iommu_in_the_way,
+    {"iommu_translation", CauseWeight::kSure, iommu_in_the_way,
      "Boot with iommu=pt, or with the IOMMU off (intel_iommu=off or amd_iommu=off)."},
-    {"efa_blocked", Standing::kShared, efa_blocked,
+    {"efa_blocked", CauseWeight::kShared, efa_blocked,
      "Give the security group rules that name the group itself, for all traffic, both inbound and "
      "outbound. Rules by address range do not match EFA."},
-    {"odd_nccl_version", Standing::kOtherwise, versions_differ, nullptr},
-    {"nccl_too_old", Standing::kOtherwise, library_too_old, nullptr},
-    {"nvls_fault", Standing::kOtherwise, nvls_broken,
+    {"odd_nccl_version", CauseWeight::kOtherwise, versions_differ, nullptr},
+    {"nccl_too_old", CauseWeight::kOtherwise, library_too_old, nullptr},
+    {"nvls_fault", CauseWeight::kOtherwise, nvls_broken,
      "Read the fabric manager's log. Stop it, reset the GPUs and start it again, or reboot. "
      "NCCL_NVLS_ENABLE=0 avoids the fault meanwhile."},
-    {"mnnvl_fault", Standing::kOtherwise, mnnvl_broken,
+    {"mnnvl_fault", CauseWeight::kOtherwise, mnnvl_broken,
      "Check that nvidia-imex runs on every node with the same node list (nvidia-imex-ctl -N). "
      "NCCL_MNNVL_ENABLE=0 avoids the fault meanwhile."},
-    {"gpudirect_fault", Standing::kOtherwise, gpudirect_broken,
+    {"gpudirect_fault", CauseWeight::kOtherwise, gpudirect_broken,
      "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and nvidia-peermem. "
      "NCCL_NET_GDR_LEVEL=LOC avoids the fault meanwhile."},
-    {"p2p_fault", Standing::kOtherwise, p2p_broken,
+    {"p2p_fault", CauseWeight::kOtherwise, p2p_broken,
      "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and the NVLinks. "
      "NCCL_P2P_DISABLE=1 avoids the fault meanwhile."},
-    {"ll128_c2c", Standing::kOtherwise, ll128_over_c2c, "Set NCCL_LL128_C2C=0."},
-    {"ll128_fault", Standing::kOtherwise, ll128_broken,
+    {"ll128_c2c", CauseWeight::kOtherwise, ll128_over_c2c, "Set NCCL_LL128_C2C=0."},
+    {"ll128_fault", CauseWeight::kOtherwise, ll128_broken,
      "Set NCCL_PROTO=^LL128, check that every NVLink is up, and try a newer NCCL."},
-    {"gid_unroutable", Standing::kOtherwise, unroutable_gid,
+    {"gid_unroutable", CauseWeight::kOtherwise, unroutable_gid,
      "Set NCCL_IB_GID_INDEX to the routable RoCE v2 entry, or leave it unset on NCCL 2.21 or "
      "later."},
-    {"odd_mtu", Standing::kOtherwise, mtus_differ, nullptr},
-    {"rdma_unanswered", Standing::kHint, rdma_unanswered,
+    {"odd_mtu", CauseWeight::kOtherwise, mtus_differ, nullptr},
+    {"rdma_unanswered", CauseWeight::kHint, rdma_unanswered,
      "Test the pair with ib_write_bw, at a large size too. Check the switches' MTU and routes, the "
      "GID index and lossless settings."},
-    {"tcp_blocked", Standing::kHint, tcp_blocked,
+    {"tcp_blocked", CauseWeight::kHint, tcp_blocked,
      "Check the routes, and that no firewall or network policy closes the ephemeral TCP ports "
      "between the nodes."},
-    {"gpu_taken", Standing::kOtherwise, gpu_taken,
+    {"gpu_taken", CauseWeight::kOtherwise, gpu_taken,
      "Find the process with nvidia-smi and stop it, or test with smaller sizes."},
 }};
 

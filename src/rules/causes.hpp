@@ -20,8 +20,8 @@ struct Case {
   std::string cured_by;
 };
 
-// How a cause stands to a finding of the rules that explains the same symptom.
-enum class Standing {
+// How a cause ranks beside a finding of the rules that explains the same symptom.
+enum class CauseWeight {
   kSure,       // leads
   kShared,     // leads, and the symptoms that it explains are one finding
   kOtherwise,  // holds only if there is no such finding
@@ -31,7 +31,7 @@ enum class Standing {
 // What a symptom's error text or cure shows, together with the facts.
 struct Cause {
   const char* id;
-  Standing standing;
+  CauseWeight weight;
   // A sentence, if this is the cause.
   std::optional<std::string> (*test)(const Case&);
   const char* action;  // null for that of the rule with this id

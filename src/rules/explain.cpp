@@ -133,7 +133,7 @@ void merge(Finding& first, const Finding& next, size_t cluster_nodes) {
 std::pair<const Cause*, std::string> find_cause(const Case& facts, bool has_proof) {
   if (facts.cured_by.empty() && facts.text.empty()) return {};
   for (const Cause& cause : all_causes()) {
-    if (has_proof && cause.standing >= Standing::kOtherwise) continue;
+    if (has_proof && cause.weight >= CauseWeight::kOtherwise) continue;
     if (auto sentence = cause.test(facts)) return {&cause, *sentence};
   }
   return {};
@@ -166,12 +166,12 @@ class Explainer {
     const void* shared_cause = leading;
     if (cause != nullptr) {
       const bool is_rule = cause->action == nullptr;
-      std::string action = cause->standing == Standing::kHint ? symptom.action : "";
+      std::string action = cause->weight == CauseWeight::kHint ? symptom.action : "";
       append_sentence(action, is_rule ? find_rule(cause->id)->action : cause->action);
       name_cause(symptom, cause->id, sentence, action);
       leading = is_rule ? fault_named(cause->id, symptom) : nullptr;
       shared_cause =
-          cause->standing == Standing::kShared ? static_cast<const void*>(cause) : leading;
+          cause->weight == CauseWeight::kShared ? static_cast<const void*>(cause) : leading;
     } else if (leading != nullptr) {
       name_cause(symptom, leading->finding.id, leading->finding.summary, leading->finding.action);
       if ((leading->rule->traits & kNotTheHardware) != 0) symptom.kind = Kind::kConfig;
