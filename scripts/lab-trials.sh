@@ -22,23 +22,25 @@ shuffle_hosts() {
   done
 }
 
+run_trial() {
+  export LAB=trial$BASHPID
+  trial=$results/${2// /-}
+  mkdir -p "$trial"
+  trap 'lab down' EXIT
+  local outcome
+  # shellcheck disable=SC2086
+  outcome=$("$1" $2) || outcome="broken $2"
+  echo "$outcome" | tee -a "$results/outcomes" >&2
+  [[ $outcome != ok* ]] || rm -r "$trial"
+}
+
 # run_trials JOBS FUNCTION ARG...: FUNCTION ARG for each ARG, JOBS at a time. Each gets a lab of its
-# own, and a folder `trial`, which is kept unless its last line of output starts with "ok".
+# own, and a folder `trial`, which is kept unless its output starts with "ok".
 run_trials() {
-  local jobs=$1 function=$2 argument
-  shift 2
-  for argument; do
-    while (($(jobs -rp | wc -l) >= jobs)); do wait -n || true; done
-    (
-      export LAB=trial$BASHPID
-      trial=$results/${argument// /-}
-      mkdir -p "$trial"
-      trap 'lab down' EXIT
-      # shellcheck disable=SC2086
-      outcome=$("$function" $argument) || outcome="broken $argument"
-      echo "$outcome" | tee -a "$results/outcomes" >&2
-      [[ $outcome != ok* ]] || rm -r "$trial"
-    ) &
+  local argument
+  for argument in "${@:3}"; do
+    while (($(jobs -rp | wc -l) >= $1)); do wait -n || true; done
+    (run_trial "$2" "$argument") &
   done
   wait
 }

@@ -9,7 +9,7 @@ Finding describe_fault(const Reply& reply, const std::string& who) {
   const std::string phase = name_of(reply.progress.phase);
   const std::string kernel_log = "Look for Xid errors in the node's kernel log";
   if (reply.outcome == Outcome::kLost) {
-    return {.id = "process.lost",
+    return {.id = "process_lost",
             .kind = Kind::kLost,
             .summary = fmt::format("{} {}", who, reply.error),
             .action =
@@ -17,7 +17,7 @@ Finding describe_fault(const Reply& reply, const std::string& who) {
                 "system log for a kill, an eviction or a reboot."};
   }
   if (reply.outcome == Outcome::kDied) {
-    return {.id = "worker.died",
+    return {.id = "worker_died",
             .kind = Kind::kCrash,
             .summary =
                 fmt::format("The worker of {} died with {} (phase: {})", who, reply.error, phase),
@@ -25,32 +25,32 @@ Finding describe_fault(const Reply& reply, const std::string& who) {
                       ", and for the out-of-memory killer."};
   }
   if (reply.outcome == Outcome::kUnkillable) {
-    return {.id = "worker.unkillable",
+    return {.id = "worker_unkillable",
             .kind = Kind::kHang,
             .summary = fmt::format("The worker of {} cannot be killed (phase: {})", who, phase),
             .action = "It is stuck in the kernel or a driver. Drain and reboot the node."};
   }
   if (reply.outcome == Outcome::kFrozen) {
     return {
-        .id = "worker.frozen",
+        .id = "worker_frozen",
         .kind = Kind::kHang,
         .summary =
             fmt::format("The worker of {} is frozen: {} (phase: {})", who, reply.error, phase),
         .action = "Find what stopped the process: a signal, a frozen cgroup or heavy swapping."};
   }
   if (reply.error_kind == ErrorKind::kSetup) {
-    return {.id = "worker.setup",
+    return {.id = "worker_setup",
             .kind = Kind::kConfig,
             .summary = fmt::format("The worker of {} could not be set up: {}", who, reply.error),
             .action = "Mend what the error names, and run again."};
   }
   if (reply.error_kind == ErrorKind::kDevice) {
-    return {.id = "worker.gpu_error",
+    return {.id = "worker_gpu_error",
             .kind = Kind::kHardware,
             .summary = fmt::format("The GPU of {} failed: {}", who, reply.error),
             .action = kernel_log + ", then reset the GPU or drain the node."};
   }
-  return {.id = "worker.stuck",
+  return {.id = "worker_stuck",
           .kind = Kind::kHang,
           .summary = fmt::format("The worker of {} was stuck for {:.1f} s, waiting for no other "
                                  "node (phase: {})",
@@ -97,7 +97,7 @@ Finding describe_node(const std::vector<Testimony>& faults, Json evidence, size_
 
 // Every other node falling silent at once is far likelier the listener's own cable.
 Finding coordinator_cut_off(const std::string& node, size_t others) {
-  return {.id = "coordinator.cut_off",
+  return {.id = "coordinator_cut_off",
           .kind = Kind::kLost,
           .scope = Scope::kNode,
           .suspects = {{node}},

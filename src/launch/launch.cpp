@@ -97,7 +97,7 @@ class Launch {
     for (const HostStatus& status : statuses) hosts_.push_back(status.host);
     if (statuses.size() > 1 && std::ranges::none_of(statuses, &HostStatus::up)) {
       findings_.push_back(
-          {.id = "launch.no_host",
+          {.id = "launch_no_host",
            .kind = Kind::kConfig,
            .summary =
                fmt::format("None of the {} hosts came up: {}", hosts_.size(), statuses[0].error),
@@ -109,7 +109,7 @@ class Launch {
     for (const HostStatus& status : statuses) {
       if (status.up) continue;
       findings_.push_back(
-          {.id = "launch.host_down",
+          {.id = "launch_host_down",
            .kind = Kind::kLost,
            .scope = Scope::kNode,
            .suspects = {{node_of(status.host)}},
@@ -172,12 +172,12 @@ class Launch {
       // mpirun drops the domain from a host's name.
       if (attempt.lost_daemon != host.name && attempt.lost_daemon != split(host.name, ".")[0])
         continue;
-      return blame_lost(node_of(host), "launch.daemon_lost",
+      return blame_lost(node_of(host), "launch_daemon_lost",
                         "mpirun lost its daemon on " + node_of(host));
     }
     if (attempt.end == Attempt::End::kCoordinatorLost && !attempt.report->ranks.empty()) {
       const std::string& node = attempt.report->ranks[0].node;
-      blame_lost(node, "launch.coordinator_lost",
+      blame_lost(node, "launch_coordinator_lost",
                  fmt::format("Rank 0 on {} went silent, while other ranks lived on", node));
     }
   }

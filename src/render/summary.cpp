@@ -76,6 +76,9 @@ std::vector<Headline> headlines_of(const Report& report) {
     }
     headlines.push_back({step, operation, shape, library, readings.size(), median(readings),
                          std::ranges::min(readings)});
+    if (!probes)
+      headlines.back().bytes =
+          std::ranges::max(largest, {}, [](const auto& entry) { return entry.second; }).second;
     if (!expected.empty()) headlines.back().expected_busbw = median(expected);
   }
   std::ranges::stable_sort(headlines, {}, prominence);
@@ -83,7 +86,9 @@ std::vector<Headline> headlines_of(const Report& report) {
 }
 
 std::string label_of(const Headline& headline) {
-  std::string label = headline.operation + ", " + describe(headline.shape);
+  std::string label = headline.operation;
+  if (headline.bytes) label += " of " + format_bytes(*headline.bytes);
+  label += ", " + describe(headline.shape);
   if (headline.step != "import" && headline.step != "bench") label = headline.step + " " + label;
   if (headline.library) label += fmt::format(", library {}", *headline.library + 1LL);
   return label;

@@ -15,6 +15,7 @@ struct Headline {
   double busbw = 0;  // the median
   double lowest_busbw = 0;
   std::optional<double> expected_busbw;
+  std::optional<uint64_t> bytes;  // of a sweep, whose figure means little without it
 };
 
 // Every probe counts, and of each sweep its largest size. The most telling come first.

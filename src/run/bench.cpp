@@ -155,7 +155,7 @@ class BenchPass {
       check = busbw < 0.9 * *floor ? "FAILED" : "OK";
     }
     if (check == "FAILED") {
-      add(Finding{.id = "bench.below_floor",
+      add(Finding{.id = "bench_below_floor",
                   .summary = fmt::format("The mean bus bandwidth, {:.4g} GB/s, is below 90% of "
                                          "NCCL_TESTS_MIN_BW",
                                          busbw),

@@ -56,7 +56,7 @@ int present_report(Report report, const std::string& path) {
   } catch (const InputError& error) {
     report.run.finished = false;
     report.findings.push_back(
-        {.id = "report.unwritable",
+        {.id = "report_unwritable",
          .kind = Kind::kConfig,
          .severity = Severity::kWarn,
          .summary = error.what(),

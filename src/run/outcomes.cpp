@@ -24,7 +24,7 @@ std::optional<Finding> corruption_finding(const Job& job, const Team& team) {
   const Rank& receiver = job.report.ranks[first.rank];
   const Collective collective = team.spec.collective;
   Finding finding{
-      .id = "collective.wrong_data",
+      .id = "collective_wrong_data",
       .kind = Kind::kCorruption,
       .summary = fmt::format(
           "{} of {} gave wrong data on {} of {} ranks: rank {} on {} holds {} at "
@@ -57,7 +57,7 @@ std::optional<Finding> corruption_finding(const Job& job, const Team& team) {
 Finding failure_finding(const Job& job, const Team& team) {
   const Attribution& attribution = team.failure->attribution;
   Finding finding{
-      .id = "collective.failed",
+      .id = "collective_failed",
       .kind = attribution.kind,
       .summary = fmt::format("A collective over {} ranks failed, and no rank stands out: {}",
                              team.ranks.size(), attribution.error),

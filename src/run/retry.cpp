@@ -131,8 +131,8 @@ void retry_without_features(Job& job) {
   for (const Finding& finding : job.symptoms()) {
     // A process that was killed, stopped or never set up has nothing to do with NCCL's features.
     const bool of_nccl = finding.kind != Kind::kLost && finding.kind != Kind::kConfig &&
-                         finding.kind != Kind::kRegression && finding.id != "worker.frozen" &&
-                         !finding.id.starts_with("window.");
+                         finding.kind != Kind::kRegression && finding.id != "worker_frozen" &&
+                         !finding.id.starts_with("window_");
     const RetryCase* failing =
         of_nccl && finding.severity == Severity::kFail ? smallest_case(job, finding) : nullptr;
     if (failing == nullptr) continue;

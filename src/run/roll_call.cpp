@@ -59,7 +59,7 @@ void note_limits_of_this_run(Job& job) {
   if (!job.on_gpu()) {
     const bool asked = job.options.backend == BackendKind::kCpu;
     job.findings.push_back(
-        {.id = "run.no_gpu",
+        {.id = "run_no_gpu",
          .kind = Kind::kConfig,
          .severity = asked ? Severity::kInfo : Severity::kWarn,
          .summary = std::string("No GPU was tested: ") +
@@ -70,7 +70,7 @@ void note_limits_of_this_run(Job& job) {
   }
   if (job.report.ranks.size() == 1) {
     job.findings.push_back(
-        {.id = "run.one_rank",
+        {.id = "run_one_rank",
          .kind = Kind::kConfig,
          .severity = Severity::kWarn,
          .summary = "With one rank nothing is sent anywhere, so no link was tested",
@@ -79,7 +79,7 @@ void note_limits_of_this_run(Job& job) {
   for (const Rank& rank : job.report.ranks) {
     if (!rank.device.host_verification) continue;
     job.findings.push_back(
-        {.id = "run.host_verification",
+        {.id = "run_host_verification",
          .kind = Kind::kConfig,
          .severity = Severity::kInfo,
          .summary = "Data is verified on the host: " + *rank.device.host_verification,

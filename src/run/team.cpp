@@ -197,8 +197,8 @@ void disconnect(Job& job, const std::vector<Team*>& teams) {
   for (const Team& team : closing) {
     if (team.ok() || team.tentative || team.failure->cause != Failure::Cause::kUnexplained)
       continue;
-    if (std::ranges::count(job.findings, "teardown.failed", &Finding::id) > 0) continue;
-    job.findings.push_back({.id = "teardown.failed",
+    if (std::ranges::count(job.findings, "teardown_failed", &Finding::id) > 0) continue;
+    job.findings.push_back({.id = "teardown_failed",
                             .kind = team.failure->attribution.kind,
                             .severity = Severity::kWarn,
                             .summary = "A communicator that had worked could not be closed: " +

@@ -49,7 +49,7 @@ void report_trouble(Job& job, Window outcome, const std::vector<const Team*>& tr
   const bool exceptional = troubled.size() * 2 < domains;
   for (const Team* team : troubled) {
     const std::string& node = job.report.ranks[team->ranks[0]].node;
-    Finding finding{.id = "window." + name_of(outcome),
+    Finding finding{.id = "window_" + name_of(outcome),
                     .kind = outcome == Window::kHung ? Kind::kHang : Kind::kConfig};
     const std::string where =
         exceptional ? "in the NVLink domain of " + node

@@ -174,7 +174,7 @@ class WorldSweep {
   }
 
   void note_passing_failure(Finding finding) {
-    finding.id = "collective.failed_once";
+    finding.id = "collective_failed_once";
     finding.severity = Severity::kWarn;
     finding.scope = Scope::kCluster;
     finding.suspects.clear();

@@ -141,7 +141,7 @@ TEST(Agent, ReportsAWorkerThatCannotBeKilled) {
   rmdir(group.c_str());
   const Report report = run.report();
   ASSERT_THAT(test::failures_of(report), ElementsAre("hang rank here:1"));
-  EXPECT_EQ(report.findings[0].id, "worker.unkillable");
+  EXPECT_EQ(report.findings[0].id, "worker_unkillable");
 }
 
 TEST(Agent, DoesNotOutliveASilentCoordinator) {
