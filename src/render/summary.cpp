@@ -76,9 +76,9 @@ std::vector<Headline> headlines_of(const Report& report) {
     }
     headlines.push_back({step, operation, shape, library, readings.size(), median(readings),
                          std::ranges::min(readings)});
-    if (!probes)
-      headlines.back().bytes =
-          std::ranges::max(largest, {}, [](const auto& entry) { return entry.second; }).second;
+    for (const auto& [ranks, bytes] : largest) {
+      headlines.back().bytes = std::max(headlines.back().bytes.value_or(0), bytes);
+    }
     if (!expected.empty()) headlines.back().expected_busbw = median(expected);
   }
   std::ranges::stable_sort(headlines, {}, prominence);

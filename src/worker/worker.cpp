@@ -108,6 +108,7 @@ class Worker {
     bind_near_gpu("");
     backend_ =
         open_gpu_backend({setup.backend, setup.library, setup.local_rank}, reply.device.emplace());
+    sysfs_root_ = setup.sysfs_root;
     pci_ = backend_->info().pci.value_or("");
     reply.cpus = bind_near_gpu(pci_);
     // A call that hangs never reaches fail(), so another thread records the state then.
@@ -130,13 +131,14 @@ class Worker {
 
   void log_interconnect() {
     std::call_once(interconnect_logged_, [&] {
-      fmt::print("\n{}{}\n", kInterconnectMarker, dump(interconnect_state(pci_)));
+      fmt::print("\n{}{}\n", kInterconnectMarker, dump(interconnect_state(pci_, sysfs_root_)));
     });
   }
 
   std::shared_ptr<ProgressPage> progress_ = map_progress_page(kWorkerProgressFd);
   std::unique_ptr<Backend> backend_;
   std::string pci_;
+  std::string sysfs_root_;
   std::optional<Timer> timer_;
   std::once_flag interconnect_logged_;
 };
