@@ -14,9 +14,10 @@ class GpuCheck : public testing::Test {
  protected:
   // The exit code, and then the output.
   std::string check(std::vector<std::string> arguments, const std::string& faults = "") {
+    const std::string script = SOURCE_DIR "/scripts/gpu-check";
     const std::string output = folder_ / fmt::format("output {}", ++runs_);
-    arguments.insert(arguments.begin(), {SOURCE_DIR "/scripts/gpu-check", "--programs", BINARY_DIR,
-                                         "--max-bytes=1048576", "--output", output});
+    arguments.insert(arguments.begin(),
+                     {script, "--programs", BINARY_DIR, "--max-bytes=1048576", "--output", output});
     Environment environment = standin_environment(gpus, faults);
     environment["LD_LIBRARY_PATH"] += ":" + kNvmlStandinFolder;
     environment["PATH"] = folder_.path().string() + ":" + *get_env("PATH");
