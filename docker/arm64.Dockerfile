@@ -23,13 +23,22 @@ COPY scripts/install-cuda scripts/
 COPY cmake/nvidia-wheels.txt cmake/
 RUN PIP_PLATFORM="manylinux2014_aarch64 manylinux_2_27_aarch64 manylinux_2_28_aarch64" \
       scripts/install-cuda
+RUN NCCL_DIAG_DEPS_DIR=/native scripts/install-cuda \
+    && cp -a /arm64/usr/lib/libgloo* /usr/lib/ && cp -a /arm64/usr/share/cmake /usr/share/
 
 COPY . .
+# The build runs one program of its own, the kernels' compiler. Its output is the same on any
+# processor and emulating it is very slow, so a native copy runs in its place.
+RUN nvrtc=$(echo /native/nvidia-cuda-nvrtc*/nvidia/cuda_nvrtc) \
+    && g++ -std=c++20 src/backend/gpu/kernels/compile_kernels.cpp -o /native/compile_kernels \
+      -I"$nvrtc/include" "$nvrtc/lib/libnvrtc.so.12" -Wl,--disable-new-dtags,-rpath,"$nvrtc/lib" \
+    && printf '#!/bin/sh\nshift\nexec /native/compile_kernels "$@"\n' >/native/emulator \
+    && chmod +x /native/emulator
 RUN mpi=/usr/lib/aarch64-linux-gnu/openmpi \
     && cmake -B /build -G Ninja -DBUILD_TESTING=OFF -DCMAKE_UNITY_BUILD=ON \
       -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
       -DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
-      -DCMAKE_CROSSCOMPILING_EMULATOR=qemu-aarch64 \
+      -DCMAKE_CROSSCOMPILING_EMULATOR=/native/emulator \
       -DMPI_C_HEADER_DIR=$mpi/include -DMPI_C_LIB_NAMES=mpi -DMPI_mpi_LIBRARY=$mpi/lib/libmpi.so \
     && cmake --build /build --parallel "$(nproc)"
 RUN readelf -h /build/nccl-diag | grep AArch64 \
