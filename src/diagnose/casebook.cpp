@@ -6,15 +6,16 @@
 namespace diag::locate {
 namespace {
 
-// The reading in the middle, of the quiet ones if there are any.
-Sight typical_sight(Sights sights, int way) {
+// The reading in the middle, of the quiet ones if there are any. Where readings vary a lot, a run
+// of low ones is likely enough, so a better one is taken.
+Sight typical_sight(Sights sights, int way, double noise) {
   const auto is_quiet = [](const Sight& sight) { return sight.quiet; };
   if (std::any_of(sights.begin(), sights.end(), is_quiet)) {
     std::erase_if(sights, [](const Sight& sight) { return !sight.quiet; });
   }
   std::sort(sights.begin(), sights.end(),
             [&](const Sight& a, const Sight& b) { return a.share[way] < b.share[way]; });
-  return sights[sights.size() / 2];
+  return sights[noise > 0.05 ? sights.size() * 3 / 4 : sights.size() / 2];
 }
 
 }  // namespace
@@ -55,13 +56,20 @@ Extent Casebook::extent_of(const std::array<Sights, 2>& bad, int confirmations) 
   std::optional<int> decisive;
   for (const int way : {kOut, kIn}) {
     if (bad[way].empty()) continue;
-    const Sight typical = typical_sight(bad[way], way);
+    const Sight typical = typical_sight(bad[way], way, ledger.noise());
     if (decisive && typical.share[way] >= extent.share) continue;
     decisive = way;
     extent.share = typical.share[way];
     extent.reached = typical.reached[way];
   }
   if (!decisive) return extent;
+  // A direction that is no lower than a tier has no part in a deep loss the other way.
+  if (const int other = 1 - *decisive; !bad[other].empty()) {
+    const double share = typical_sight(bad[other], other, ledger.noise()).share[other];
+    if (share >= thresholds.fail && extent.share < thresholds.tier * share) {
+      extent.direction = *decisive == kOut ? Direction::kSend : Direction::kReceive;
+    }
+  }
   bool straddles = false;
   for (const Sight& sight : bad[*decisive]) {
     ++extent.readings;
@@ -85,7 +93,7 @@ Extent Casebook::extent_of(const std::array<Sights, 2>& bad, int confirmations) 
 Extent Casebook::extent_below(const Sights& sights, double limit, int confirmations) const {
   std::array<Sights, 2> bad;
   for (const int way : {kOut, kIn}) {
-    if (typical_sight(sights, way).lenient(way) < limit) bad[way] = sights;
+    if (typical_sight(sights, way, ledger.noise()).lenient(way) < limit) bad[way] = sights;
   }
   if (!bad[kOut].empty() || !bad[kIn].empty()) return extent_of(bad, confirmations);
   // Bad each time, but now one way and now the other.

@@ -82,10 +82,15 @@ void collect_paths(Casebook& book) {
         by_peer[sight.peer].push_back(sight);
       }
     }
+    // One pair that is a little slow may be a sample of a tier, until all pairs have met.
+    const bool met_all =
+        distinct_peers(book.standings[end].sights).size() + 1 >= book.trusted.size();
+    const double limit =
+        met_all || book.policy.floor_busbw > 0 ? book.thresholds.path : book.thresholds.tier;
     for (auto& [peer, sights] : by_peer) {
       PathCase path{.pair = {end, peer}, .sights = std::move(sights)};
       for (const Sight& sight : path.sights) {
-        if (sight.worst() < book.thresholds.path) {
+        if (sight.worst() < limit) {
           path.bad.push_back(sight);
         } else {
           path.bad.clear();

@@ -32,7 +32,8 @@ bool accounts_for(const Fault& cause, const Fault& effect, const Suspect& suspec
   if (!same_symptom) return false;
   if (cause.scope == Scope::kNode) {
     // A node that is slow inside may have a slow NIC as well.
-    return names_a_part(effect) && (cause.probe == effect.probe || is_hard(cause.symptom));
+    return names_a_part(effect) && cause.severity >= effect.severity &&
+           (cause.probe == effect.probe || is_hard(cause.symptom));
   }
   if (effect.scope == Scope::kNode) return effect.probe == "alltoall";
   return cause.scope == Scope::kGpu && effect.scope == Scope::kNic && culprit.rank == suspect.rank;

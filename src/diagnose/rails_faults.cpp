@@ -25,6 +25,22 @@ Fault merged(const std::vector<Fault>& faults) {
   return worst;
 }
 
+// A node that is a little slow throughout, as when alone on its switch, must not hide one bad NIC.
+std::vector<std::vector<std::string>> alike_nics(
+    const std::map<std::vector<std::string>, std::vector<Fault>>& by_nics) {
+  std::vector<double> shares;
+  shares.reserve(by_nics.size());
+  for (const auto& [nics, own] : by_nics) shares.push_back(own.front().extent.share);
+  const double usual = upper_median(shares);
+  std::vector<std::vector<std::string>> alike;
+  for (const auto& [nics, own] : by_nics) {
+    const bool stands_out =
+        usual >= kLinkThresholds.fail && own.front().extent.share < kLinkThresholds.tier * usual;
+    if (!stands_out) alike.push_back(nics);
+  }
+  return alike;
+}
+
 }  // namespace
 
 std::vector<Fault> RailStage::end_faults(Symptom symptom) const {
@@ -68,14 +84,17 @@ std::vector<Fault> RailStage::end_faults(Symptom symptom) const {
       tested.insert(nics_of(rank));
       if (!doubted.contains(ends_[rank])) fine_for_some.insert(nics_of(rank));
     }
-    if (by_nics.size() > 1 && by_nics.size() * 4 >= tested.size() * 3) {
+    const std::vector<std::vector<std::string>> alike = alike_nics(by_nics);
+    if (alike.size() > 1 && by_nics.size() * 4 >= tested.size() * 3) {
       std::vector<Fault> all;
-      for (const auto& [nics, own] : by_nics) all.insert(all.end(), own.begin(), own.end());
+      for (const std::vector<std::string>& nics : alike) {
+        all.insert(all.end(), by_nics[nics].begin(), by_nics[nics].end());
+        by_nics.erase(nics);
+      }
       Fault& node = faults.emplace_back(merged(all));
       node.scope = Scope::kNode;
       node.suspects = {{roster_.machines()[machine].name}};
-      node.note = fmt::format("It is so on {} of its {} rails.", by_nics.size(), tested.size());
-      continue;
+      node.note = fmt::format("It is so on {} of its {} rails.", alike.size(), tested.size());
     }
     for (auto& [nics, own] : by_nics) {
       if (fine_for_some.contains(nics) && roster_.on_gpus()) {

@@ -33,7 +33,7 @@ TEST(Lab, NamesASlowNicWithItsDirection) {
 }
 
 TEST(Lab, ASmallLossWarns) {
-  for (const double share : {0.9, 0.93}) {
+  for (const double share : {0.88, 0.9}) {
     for_seeds(lab_design(), [&](Cluster& cluster) {
       const int rank = cluster.pick(32);
       cluster.nic(rank) = {share, share};

@@ -236,6 +236,14 @@ TEST(Symptoms, TiersAreNoFault) {
   }
 }
 
+TEST(Symptoms, ANodeAloneOnItsSwitchWarnsAndHidesNoNic) {
+  Cluster cluster(gpu_design(9, 8), 1);
+  cluster.leaf[8] = 1;
+  cluster.nic(67).send = 0.5;
+  EXPECT_THAT(briefs(cluster.diagnose().findings),
+              ElementsAre("fail slow_nic node0008/67/mlx5_3 send", "warn slow_node node0008"));
+}
+
 TEST(Symptoms, HighLatencyIsLocated) {
   Cluster cluster(gpu_design(6), 1);
   cluster.gpus[9].latency = 5;
