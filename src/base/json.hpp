@@ -48,6 +48,7 @@ void get_field(const Json& json, const char* key, std::optional<T>& value) {
 
 }  // namespace diag
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 // Declares a struct's JSON conversions. They are defined in a source file, to keep builds quick.
 #define DIAG_DECLARE_JSON(Type)                \
   void to_json(diag::Json& json, const Type&); \
@@ -58,7 +59,6 @@ void get_field(const Json& json, const char* key, std::optional<T>& value) {
 
 // Defines them from the members' names. An empty optional is left out, and an absent key leaves
 // the member's default.
-// NOLINTBEGIN(bugprone-macro-parentheses)
 #define DIAG_DEFINE_JSON(Type, ...)                                        \
   void to_json(diag::Json& json, const Type& value) {                      \
     json = diag::Json::object();                                           \

@@ -7,6 +7,8 @@ namespace {
 
 constexpr uint64_t kLeadInBytes = uint64_t{256} << 10;
 constexpr int kLatencyIterations = 12;
+constexpr int kMostIterations = 200;
+constexpr int kMostAttempts = 3;
 
 class RoundRunner {
  public:
@@ -99,8 +101,8 @@ class RoundRunner {
     MeasureSpec& spec = order.spec;
     const auto fitting_bytes = static_cast<uint64_t>(total_bytes) / 4096 * 4096;
     spec.bytes = std::max(spec.bytes, std::min(fitting_bytes, largest_bytes_));
-    spec.iterations =
-        static_cast<int>(std::clamp(total_bytes / static_cast<double>(spec.bytes), 1.0, 200.0));
+    spec.iterations = static_cast<int>(
+        std::clamp(total_bytes / static_cast<double>(spec.bytes), 1.0, double{kMostIterations}));
     if (spec.collective == Collective::kBroadcast) {
       spec.lead_in_bytes = std::min(kLeadInBytes, spec.bytes);
     }
@@ -117,12 +119,26 @@ class RoundRunner {
       if (sender == 0 || is_link(i)) orders.push_back({&teams_[i], spec_for(i, sender)});
     }
     find_rates(orders);
-    std::erase_if(orders, [](const Order& order) { return !order.team->ok(); });
-    for (Order& order : orders) fit_to_time(order);
-    measure(job_, orders);
-    for (const Order& order : orders) {
-      if (order.team->ok()) record(order.team - teams_.data(), sender);
+    // A stall while finding the rate makes a reading short, and a short one reads high, by the
+    // link's burst. It is taken again, unless it has found wrong data.
+    for (int attempt = 1; !orders.empty(); ++attempt) {
+      std::erase_if(orders, [](const Order& order) { return !order.team->ok(); });
+      for (Order& order : orders) fit_to_time(order);
+      measure(job_, orders);
+      std::erase_if(orders, [&](const Order& order) {
+        const Team& team = *order.team;
+        if (!team.ok()) return true;
+        if (attempt < kMostAttempts && too_short(order) && corruptions_of(team).empty())
+          return false;
+        record(&team - teams_.data(), sender);
+        return true;
+      });
     }
+  }
+
+  bool too_short(const Order& order) const {
+    const double took_s = order.team->rate_of(order.spec).seconds * order.spec.iterations;
+    return took_s < 0.4 * round_.transfer_s && order.spec.iterations < kMostIterations;
   }
 
   void record(size_t i, int sender) {

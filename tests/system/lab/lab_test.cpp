@@ -94,7 +94,7 @@ TEST_F(Lab, HostsThatDoNotComeUpAreNamedAndTheRestTested) {
 TEST_F(Lab, LosingTheCoordinatorsHostCostsOnlyThatHost) {
   LiveRun run = launch("--level quick");
   run.wait_for_roll_call();
-  lab("signal node01 STOP");
+  lab("freeze node01");
   EXPECT_EQ(run.wait(), 1) << run.output();
   const Report report = run.report();
   EXPECT_THAT(failures_of(report), ElementsAre("lost node node01"));
