@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "base/stats.hpp"
+
 namespace diag::locate {
 namespace {
 
@@ -97,58 +99,71 @@ void Ledger::grade() {
     establish();
     graded_rounds_ = 0;
   }
-  for (; graded_rounds_ < rounds_.size(); ++graded_rounds_) {
-    RoundRecord& round = rounds_[graded_rounds_];
-    if (round.load == Load::kSurvey) level_by_peers(round);
-    level_by_controls(round);
-  }
+  for (; graded_rounds_ < rounds_.size(); ++graded_rounds_)
+    level_by_controls(rounds_[graded_rounds_]);
   estimate_noise();
 }
 
 void Ledger::establish() {
+  const auto surveyed = [&](const Reading& reading) {
+    return timed(reading) && load(reading.round) == Load::kSurvey;
+  };
   std::map<int, std::vector<double>> rates;
   std::map<int, std::vector<double>> latencies;
-  std::map<Pair, std::vector<double>> pool_rates;
   for (const Reading& reading : readings_) {
-    if (!timed(reading) || load(reading.round) != Load::kSurvey) continue;
-    const int kind = kind_of(reading);
-    for (const double rate : *reading.busbw) {
-      rates[kind].push_back(rate);
-      pool_rates[{ends_[reading.pair.a].pool, kind}].push_back(rate);
-    }
-    if (reading.latency_us) latencies[kind].push_back(*reading.latency_us);
+    if (!surveyed(reading)) continue;
+    for (const double rate : *reading.busbw) rates[kind_of(reading)].push_back(rate);
+    if (reading.latency_us) latencies[kind_of(reading)].push_back(*reading.latency_us);
   }
   for (auto& [kind, values] : rates) by_kind_[kind].busbw = healthy_rate(std::move(values), band_);
   for (auto& [kind, values] : latencies) by_kind_[kind].latency_us = upper_median(values);
   pool_factor_.clear();
-  for (auto& [key, values] : pool_rates) {
+  for (RoundRecord& round : rounds_) {
+    if (round.load == Load::kSurvey) level_by_peers(round);
+  }
+
+  std::map<Pair, std::vector<double>> pool_shares;
+  for (const Reading& reading : readings_) {
+    if (!surveyed(reading)) continue;
+    const Reference due = reference(reading);
+    std::vector<double>& shares = pool_shares[{ends_[reading.pair.a].pool, kind_of(reading)}];
+    for (const int way : {0, 1}) shares.push_back((*reading.busbw)[way] / due.busbw[way]);
+  }
+  for (auto& [key, shares] : pool_shares) {
     // With fewer than five pairs, one slow end would set its own pool's rate.
-    if (values.size() < 10) continue;
-    const double factor = healthy_rate(std::move(values), band_) / by_kind_[key.b].busbw;
-    if (std::abs(factor - 1) <= kRailSpread) pool_factor_[key] = factor;
+    if (shares.size() < 10) continue;
+    const double factor = healthy_rate(std::move(shares), band_);
+    if (factor < 1 && factor >= 1 - kRailSpread) pool_factor_[key] = factor;
   }
 }
 
+// The directions share one median and differ by a tilt. With a median each, a round that is half
+// of one tier and half of another could have one in each tier.
 void Ledger::level_by_peers(RoundRecord& round) {
-  std::map<Pair, std::vector<double>> levels;
+  std::map<int, std::vector<double>> levels;
+  std::map<int, std::vector<double>> tilts;
   std::map<int, size_t> totals;
   std::vector<double> latency_levels;
   for (size_t i = round.first; i < round.last; ++i) {
     const Reading& reading = readings_[i];
     if (!timed(reading)) continue;
     const Baseline baseline = *established(reading.pair.a);
+    const auto [out, in] = *reading.busbw;
     ++totals[kind_of(reading)];
-    for (const int way : {0, 1}) {
-      const double level = (*reading.busbw)[way] / baseline.busbw;
-      if (level >= band_) levels[{kind_of(reading), way}].push_back(level);
+    if (std::min(out, in) >= band_ * baseline.busbw) {
+      levels[kind_of(reading)].push_back(std::sqrt(out * in) / baseline.busbw);
+      tilts[kind_of(reading)].push_back(std::sqrt(out / in));
     }
     if (reading.latency_us) latency_levels.push_back(*reading.latency_us / baseline.latency_us);
   }
   round.level.clear();
-  for (auto& [key, values] : levels) {
+  for (auto& [kind, values] : levels) {
     // A few pairs cannot speak for a round: they may be the faulty ones.
-    if (values.size() < 3 || values.size() * 4 < totals[key.a]) continue;
-    round.level[key] = upper_median(std::move(values));
+    if (values.size() < 3 || values.size() * 4 < totals[kind]) continue;
+    const double level = upper_median(std::move(values));
+    const double tilt = median(tilts[kind]);
+    round.level[{kind, 0}] = level * tilt;
+    round.level[{kind, 1}] = level / tilt;
   }
   if (latency_levels.size() >= 3) round.latency_level = std::max(1.0, upper_median(latency_levels));
 }

@@ -22,7 +22,7 @@ struct Pair {
   int a = 0;
   int b = 0;
   Pair sorted() const { return a < b ? *this : Pair{b, a}; }
-  auto operator<=>(const Pair&) const = default;
+  auto operator<=>(const Pair&) const = default;  // NOLINT(modernize-use-nullptr): a misfire
 };
 
 struct Reading {

@@ -67,7 +67,7 @@ std::vector<End> RailStage::make_ends(const Exclusions& exclusions) {
   }
   const auto judged_as = [&](int rank) {
     const std::map<Design, size_t>& counts = designs[roster_.members()[rank].rail];
-    const Design own = design_of(rank);
+    Design own = design_of(rank);
     size_t same_model = 0;
     for (const auto& [design, count] : counts) same_model += design.first == own.first ? count : 0;
     if (counts.at(own) > 1 && counts.at(own) * 4 >= same_model) return own;

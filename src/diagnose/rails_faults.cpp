@@ -85,7 +85,12 @@ std::vector<Fault> RailStage::end_faults(Symptom symptom) const {
       if (!doubted.contains(ends_[rank])) fine_for_some.insert(nics_of(rank));
     }
     const std::vector<std::vector<std::string>> alike = alike_nics(by_nics);
-    if (alike.size() > 1 && by_nics.size() * 4 >= tested.size() * 3) {
+    // A small loss on the whole node lies near the limit, so it may show on only some rails.
+    const bool all_small =
+        std::all_of(alike.begin(), alike.end(), [&own = by_nics](const auto& nics) {
+          return own[nics].front().severity == Severity::kWarn;
+        });
+    if (alike.size() > 1 && (all_small || by_nics.size() * 4 >= tested.size() * 3)) {
       std::vector<Fault> all;
       for (const std::vector<std::string>& nics : alike) {
         all.insert(all.end(), by_nics[nics].begin(), by_nics[nics].end());
