@@ -25,6 +25,16 @@ double order_statistic(std::vector<double>& values, double share) {
   return *found;
 }
 
+// Among a few readings the best tenth is just one, and if that one is a fluke it accuses everyone
+// else. A collective's one rate is listed for both directions.
+std::vector<double> without_lone_best(std::vector<double> rates) {
+  if (rates.size() < 8) return rates;
+  std::sort(rates.begin(), rates.end(), std::greater<>());
+  const double seconded = rates[rates[0] == rates[1] ? 2 : 1];
+  rates[0] = rates[1] = seconded;
+  return rates;
+}
+
 }  // namespace
 
 double upper_median(std::vector<double> values) { return order_statistic(values, 0.5); }
@@ -115,7 +125,9 @@ void Ledger::establish() {
     for (const double rate : *reading.busbw) rates[kind_of(reading)].push_back(rate);
     if (reading.latency_us) latencies[kind_of(reading)].push_back(*reading.latency_us);
   }
-  for (auto& [kind, values] : rates) by_kind_[kind].busbw = healthy_rate(std::move(values), band_);
+  for (auto& [kind, values] : rates) {
+    by_kind_[kind].busbw = healthy_rate(without_lone_best(std::move(values)), band_);
+  }
   for (auto& [kind, values] : latencies) by_kind_[kind].latency_us = upper_median(values);
   pool_factor_.clear();
   for (RoundRecord& round : rounds_) {

@@ -187,6 +187,8 @@ std::vector<std::string> nodes_to_drain(const Report& report) {
   std::set<std::string> nodes;
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::kFail || !blames_node(finding)) continue;
+    // A pod that was deleted or preempted says nothing against its node.
+    if (finding.evidence.contains("stopped_by_kubernetes")) continue;
     for (const Suspect& suspect : finding.suspects) nodes.insert(suspect.node);
   }
   return {nodes.begin(), nodes.end()};

@@ -118,8 +118,10 @@ TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
   int alarms = 0;
   int caught = 0;
   for (int i = 0; i < 200; ++i) {
-    alarms += exit_code_of(compare(noisy(1), noisy(1), 0.05));
-    caught += exit_code_of(compare(noisy(1), noisy(1.25), 0.05));
+    // In a list, because compilers evaluate a call's arguments in different orders.
+    const std::array runs = {noisy(1), noisy(1), noisy(1), noisy(1.25)};
+    alarms += exit_code_of(compare(runs[0], runs[1], 0.05));
+    caught += exit_code_of(compare(runs[2], runs[3], 0.05));
   }
   EXPECT_LE(alarms, 1);
   EXPECT_EQ(caught, 200);

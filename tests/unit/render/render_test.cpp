@@ -86,6 +86,8 @@ TEST(Suspects, AreOnlyTheNodesThatAFaultSinglesOut) {
                      fault(Scope::kNode, {"n0"}),      fault(Scope::kPath, {"n1", "n2"}),
                      fault(Scope::kRail, {"n4"}),      fault(Scope::kNic, {"n5"}, Severity::kWarn),
                      fault(Scope::kNode, {"-l a,*\n"})};
+  report.findings.push_back(fault(Scope::kNode, {"n6"}));
+  report.findings.back().evidence["stopped_by_kubernetes"] = true;
   EXPECT_EQ(render_suspects(report), "\\x2dl\\x20a\\x2c\\x2a\\x0a\nn0\nn3\n");
 }
 
