@@ -85,7 +85,7 @@ Positions find_culprits(const std::vector<Testimony>& all, double timeout_s, Kin
   if (!culprits.empty()) return culprits;
 
   // Teardown waits only for ranks of the same node.
-  const Positions waiting = where(all, is_waiting);
+  Positions waiting = where(all, is_waiting);
   if (!waiting.empty() && all[waiting[0]].reply.progress.phase == Phase::kTeardown) {
     kind = Kind::kHang;
     if (is_stuck(all[waiting[0]].reply) && nodes_among(all, waiting) == 1) return waiting;

@@ -41,6 +41,9 @@ Machine read_machine(const Node& node) {
   if (node.labels.contains("clique")) machine.clique = node.labels.at("clique");
   // What the driver says outranks a label.
   for (const Gpu& gpu : node.gpus) machine.clique = gpu.clique.value_or(machine.clique);
+  // With this the nodes talk over their NICs, and must not be held to NVLink's rate.
+  const auto mnnvl = node.settings.find("NCCL_MNNVL_ENABLE");
+  if (mnnvl != node.settings.end() && mnnvl->second == "0") machine.clique.clear();
   for (const RdmaDevice& device : node.rdma) {
     if (device.rate_gbit.value_or(0) <= 0) continue;
     machine.nic_gbyte[device.name] = *slower(

@@ -171,7 +171,10 @@ TrafficPath NcclLogReader::path() const {
     for (const std::string& listed_as : {network, contains(network, "IB") ? "IB" : network}) {
       const auto table = state_->devices.find(listed_as);
       if (table == state_->devices.end() || !table->second.contains(index)) continue;
-      for (const std::string& name : table->second.at(index)) add_once(path.nics, name);
+      for (const std::string& name : table->second.at(index)) {
+        // NCCL adds _dma to the name of a NIC that it reaches through Data Direct.
+        add_once(path.nics, name.substr(0, name.size() - (name.ends_with("_dma") ? 4 : 0)));
+      }
       break;
     }
   }

@@ -31,8 +31,9 @@ bool is_open_mpi_5() {
 bool is_forwarded(const std::string& name) {
   if (name == "NCCL_DIAG_IMAGE") return true;
   if (name.starts_with("NCCL_DIAG_")) return false;  // these describe one node
-  return name.starts_with("NCCL_") || name.starts_with("RCCL_") || name.starts_with("FI_") ||
-         name == "LD_LIBRARY_PATH";
+  constexpr std::array kPrefixes = {"NCCL_", "RCCL_", "FI_", "OFI_NCCL_", "UCX_", "HSA_"};
+  return name == "LD_LIBRARY_PATH" ||
+         std::ranges::any_of(kPrefixes, [&](const char* start) { return name.starts_with(start); });
 }
 
 // Each daemon talks straight to mpirun, so that losing one host cannot cut off others.

@@ -76,6 +76,22 @@ bool NodeView::took(std::string_view transport) const {
   });
 }
 
+static void add_used_nics(NodeView& view, const Rank& rank) {
+  view.used_nics.insert(rank.nics.begin(), rank.nics.end());
+  if (!rank.path) return;
+  // Larger communicators can use NICs that no pair of GPUs does.
+  view.used_nics.insert(rank.path->nics.begin(), rank.path->nics.end());
+  // EFA's log names only the first NIC of a GPU's group.
+  const bool efa = std::ranges::any_of(rank.path->transports, [](const std::string& transport) {
+    return contains(transport, "Libfabric") || contains(transport, "OFI");
+  });
+  for (const Gpu& gpu : view.node.gpus) {
+    if (efa && gpu.pci == rank.device.pci) {
+      view.used_nics.insert(gpu.nearest_nics.begin(), gpu.nearest_nics.end());
+    }
+  }
+}
+
 Cluster::Cluster(const Report& report)
     : run(report.run), ranks_(report.ranks), named_nics_(nics_named_by(report.run.arguments)) {
   std::map<std::string, size_t> kinds;
@@ -94,7 +110,7 @@ Cluster::Cluster(const Report& report)
     const auto found = index_.find(rank.node);
     if (found == index_.end()) continue;
     nodes[found->second].ranks.push_back(&rank);
-    nodes[found->second].used_nics.insert(rank.nics.begin(), rank.nics.end());
+    add_used_nics(nodes[found->second], rank);
     on_gpus = on_gpus || rank.device.pci;
     on_cpu =
         on_cpu || (run.backend == BackendKind::kAuto && rank.device.backend == BackendKind::kCpu);
@@ -104,6 +120,7 @@ Cluster::Cluster(const Report& report)
   multi_node = nodes.size() > 1;
   for (const NodeView& view : nodes) {
     if (!view.used_nics.empty()) ++nodes_with_traffic_[view.kind];
+    nics_with_traffic_[view.kind] += view.used_nics.size();
     for (const std::string& nic : view.used_nics) ++nic_users_[{view.kind, nic}];
   }
 }
@@ -128,6 +145,11 @@ bool Cluster::carries_traffic(const NodeView& view, const std::string& nic) cons
   if (view.used_nics.contains(nic) || named_nics_.contains(nic)) return true;
   const auto users = nic_users_.find({view.kind, nic});
   if (users == nic_users_.end()) return false;
+  // A node that used a full set under other names merely numbers its NICs differently.
+  if (view.used_nics.size() * nodes_with_traffic_.at(view.kind) >=
+      nics_with_traffic_.at(view.kind)) {
+    return false;
+  }
   const size_t others = nodes_with_traffic_.at(view.kind) - (view.used_nics.empty() ? 0 : 1);
   return users->second * 3 >= others * 2;
 }

@@ -49,6 +49,7 @@ class Cluster {
   std::set<std::string> named_nics_;
   std::map<std::pair<size_t, std::string>, size_t> nic_users_;  // by kind and name
   std::map<size_t, size_t> nodes_with_traffic_;                 // by kind
+  std::map<size_t, size_t> nics_with_traffic_;                  // by kind
 };
 
 bool is_active(const RdmaPort& port);

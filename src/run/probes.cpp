@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "base/text.hpp"
+
 namespace diag {
 namespace {
 
@@ -9,6 +11,14 @@ constexpr uint64_t kLeadInBytes = uint64_t{256} << 10;
 constexpr int kLatencyIterations = 12;
 constexpr int kMostIterations = 200;
 constexpr int kMostAttempts = 3;
+
+// The first traffic is the barrier that ends the set-up, so a dead NIC fails there too.
+bool reached_a_nic(const Reply& reply) {
+  return (reply.path && !reply.path->nics.empty()) ||
+         std::ranges::any_of(reply.warnings, [](const std::string& warning) {
+           return contains(warning, "Got completion") || contains(warning, "ibv_modify_qp");
+         });
+}
 
 class RoundRunner {
  public:
@@ -180,8 +190,9 @@ class RoundRunner {
     if (team.ok()) return;
     const Failure& failure = *team.failure;
     // A network plugin may refuse a changed setting, which says nothing about the NIC.
-    const bool refused =
-        team.tentative && failure.during != TaskKind::kMeasure && !failure.attribution.timed_out;
+    const bool refused = team.tentative && failure.during != TaskKind::kMeasure &&
+                         !failure.attribution.timed_out &&
+                         std::ranges::none_of(team.replies, reached_a_nic);
     result.status = failure.cause == Failure::Cause::kUnexplained && !refused
                         ? ProbeResult::Status::kFailed
                         : ProbeResult::Status::kNotTested;

@@ -1,3 +1,4 @@
+#include "base/text.hpp"
 #include "facts/facts.hpp"
 #include "rules/rules.hpp"
 #include "run/steps.hpp"
@@ -55,7 +56,27 @@ void note_library(Job& job) {
   }
 }
 
+void note_gpus_without_rank(Job& job) {
+  std::vector<std::string> nodes;
+  size_t idle = 0;
+  for (const auto& ranks : job.whole_nodes()) {
+    const Node& node = job.node_of(ranks[0]);
+    if (node.gpus.size() <= ranks.size()) continue;
+    nodes.push_back(node.name);
+    idle += node.gpus.size() - ranks.size();
+  }
+  if (idle == 0) return;
+  const std::string what = fmt::format("{} of the GPUs on {}", idle, join_some(nodes));
+  job.skip(what, "they have no rank");
+  job.findings.push_back({.id = "run_gpus_without_rank",
+                          .kind = Kind::kConfig,
+                          .severity = job.options.bench ? Severity::kInfo : Severity::kWarn,
+                          .summary = what + " had no rank, so they and their NICs were not tested",
+                          .action = "Start one rank for each GPU."});
+}
+
 void note_limits_of_this_run(Job& job) {
+  if (job.on_gpu()) note_gpus_without_rank(job);
   if (!job.on_gpu()) {
     const bool asked = job.options.backend == BackendKind::kCpu;
     job.findings.push_back(

@@ -57,6 +57,12 @@ class WorldSweep {
   // A culprit's whole node, because unequal nodes can hang NCCL, and its other GPUs may still use
   // the bad NIC. False if no world is left that could work.
   bool leave_out_culprits() {
+    for (const Finding& finding : job_.report.findings) {
+      const bool lacks_a_gpu = finding.id == "odd_gpu_count" || finding.id == "gpu_lost";
+      if (lacks_a_gpu && finding.severity == Severity::kFail && blames_node(finding)) {
+        leave_out(finding.suspects.at(0).node, finding);
+      }
+    }
     bool possible = true;
     for (const Finding& finding : job_.locator->findings()) {
       if (finding.severity != Severity::kFail) continue;
@@ -108,7 +114,8 @@ class WorldSweep {
   }
 
   bool sweep(Team& team, Collective collective) {
-    const double end_s = now_s() + budget_s(collective);
+    const double start_s = now_s();
+    double timed_s = 0;
     const uint64_t largest_bytes =
         std::min(job_.buffer_limit_bytes(), uint64_t{job_.on_gpu() ? 4096U : 16U} << 20);
     double expected_s = job_.on_gpu() ? 0.001 : 1;
@@ -120,7 +127,10 @@ class WorldSweep {
       const MeasureSpec spec = spec_for(collective, bytes, expected_s);
       if (!measure_one(team, spec)) return false;
       expected_s = 4 * team.rate_of(spec).seconds;
-      if (now_s() + 2 * expected_s > end_s) break;
+      // NCCL connects at a size's first use, which can take seconds and must not end the sweep.
+      timed_s += 2 * spec.iterations * team.rate_of(spec).seconds;
+      const double spent_s = job_.on_gpu() ? timed_s : now_s() - start_s;
+      if (spent_s + 2 * expected_s > budget_s(collective)) break;
     }
     if (job_.options.level == Level::kFull) {
       MeasureSpec spec = team.spec;

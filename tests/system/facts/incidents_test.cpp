@@ -27,7 +27,7 @@ class LiveIncident : public testing::Test {
       const std::string name = fmt::format("node{}", i);
       command.arguments.insert(
           command.arguments.end(),
-          {"-n", "2", "env", "-C", machines[i].root(), "NCCL_DIAG_NODE=" + name,
+          {"-n", ranks_per_node, "env", "-C", machines[i].root(), "NCCL_DIAG_NODE=" + name,
            "NCCL_HOSTID=" + name, test::kProgram, "run", "--sysfs-root", ".", "--level", level,
            "--report", folder / "report.json"});
     }
@@ -47,6 +47,7 @@ class LiveIncident : public testing::Test {
 
   test::TempDir folder;
   std::deque<StagedMachine> machines = std::deque<StagedMachine>(1);
+  std::string ranks_per_node = "2";
   std::string level = "quick";
   std::string output;
 };
@@ -55,6 +56,11 @@ TEST_F(LiveIncident, N02_AcsBreaksP2p) {
   level = "standard";
   machines[0].set_acs(StagedMachine::root_port(0), 0x1d);
   EXPECT_THAT(run("async_error while=p2p"), ElementsAre("fail node0 acs_redirect")) << output;
+}
+
+TEST_F(LiveIncident, AGpuWithNoRankIsNotPassed) {
+  ranks_per_node = "1";
+  EXPECT_THAT(run(""), testing::Contains("warn - run_gpus_without_rank")) << output;
 }
 
 TEST_F(LiveIncident, N06_ShmTooSmall) {

@@ -56,7 +56,7 @@ std::vector<Finding> all_pairs_faults(const std::string& name, int exit_code) {
   const Report report = read_valid_report(path);
   EXPECT_EQ(report.coverage.paths->tested, report.coverage.paths->total);
   EXPECT_THAT(report.coverage.not_tested, IsEmpty());
-  const auto faults = findings_of(report, Severity::kFail);
+  auto faults = findings_of(report, Severity::kFail);
   EXPECT_TRUE(std::ranges::none_of(faults, blames_node));
   return faults;
 }

@@ -101,6 +101,16 @@ TEST(Shapes, AnNvlinkDomainIsTestedAcrossItsNodes) {
   EXPECT_THAT(briefs(cluster.diagnose().findings), ElementsAre("fail slow_gpu node0003/13"));
 }
 
+TEST(Shapes, ACliqueIsNoDomainWhenMultiNodeNvlinkIsOff) {
+  Cluster cluster(gpu_design(4), 1);
+  for (Node& node : cluster.nodes) {
+    node.settings["NCCL_MNNVL_ENABLE"] = "0";
+    for (Gpu& gpu : node.gpus) gpu.clique = "rack";
+  }
+  cluster.before_round = [](int, const Round& round) { EXPECT_NE(round.step, "domain"); };
+  EXPECT_THAT(briefs(cluster.diagnose().findings), IsEmpty());
+}
+
 TEST(Shapes, UnequalNodesNeverShareACollectiveUnequally) {
   for_seeds(
       gpu_design(6),

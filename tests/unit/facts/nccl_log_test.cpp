@@ -35,6 +35,12 @@ TEST_F(NcclLog, TheDeviceListOutlivesACommunicatorAndItsChannelsDoNot) {
   EXPECT_EQ(reader.path().gpudirect, false);
 }
 
+TEST_F(NcclLog, ADataDirectNicKeepsTheNameThatSysfsKnows) {
+  info("NET/IB : Using [0]mlx5_4_dma:1/IB [RO]; OOB eth0:192.0.2.1<0>");
+  send_via("NET/IB/0/GDRDMA");
+  EXPECT_THAT(reader.path().nics, ElementsAre("mlx5_4"));
+}
+
 TEST_F(NcclLog, ANeighboursNicComesAfterTheRanksOwn) {
   info("NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/IB [RO]; OOB eth0:192.0.2.1<0>");
   send_via("NET/IBext_v8/0(3)/GDRDMA");

@@ -58,6 +58,24 @@ TEST_F(NoFalseAlarm, ForWhatEveryNodeIsBuiltWith) {
   EXPECT_THAT(after_a_run(), IsEmpty());
 }
 
+TEST_F(NoFalseAlarm, ForANodeThatNumbersItsNicsDifferently) {
+  machines[1].add_nic(2, 1);
+  machines[1].set_port_down(1);
+  roll_call().traffic();
+  report.ranks[3].nics = report.ranks[3].path->nics = {"mlx5_2"};
+  EXPECT_THAT(now(), IsEmpty());
+}
+
+TEST_F(Rules, JudgeEveryNicOfAnEfaGroup) {
+  for (const StagedMachine& machine : machines) machine.add_nic(2, 1);
+  machines[1].write(StagedMachine::port(2) + "/rate", "100 Gb/sec");
+  roll_call().traffic();
+  for (Node& node : report.nodes) node.gpus[1].nearest_nics = {"mlx5_1", "mlx5_2"};
+  EXPECT_THAT(now(), IsEmpty());
+  for (Rank& rank : report.ranks) rank.path->transports = {"NET/AWS Libfabric"};
+  EXPECT_THAT(now(), ElementsAre("fail nic node1/mlx5_2 odd_link_rate"));
+}
+
 TEST_F(NoFalseAlarm, WithoutARealMajority) {
   nvml_faults = "driver host=node0 version=570.1; driver host=node1 version=570.1";
   for (const int node : {0, 1})
