@@ -4,6 +4,7 @@
 #include <link.h>
 
 #include <filesystem>
+#include <vector>
 
 namespace diag {
 
@@ -19,5 +20,16 @@ std::string Library::path() const {
 }
 
 void* Library::address_of(const char* symbol) const { return dlsym(handle_, symbol); }
+
+void keep_loaded_libraries() {
+  std::vector<std::string> paths;
+  const auto note = [](dl_phdr_info* library, size_t, void* list) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(library->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(note, &paths);
+  for (const std::string& path : paths)
+    dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+}
 
 }  // namespace diag

@@ -34,4 +34,7 @@ class Library {
   void* handle_;
 };
 
+// Makes every library now loaded stay, however often its owner closes it.
+void keep_loaded_libraries();
+
 }  // namespace diag

@@ -67,6 +67,8 @@ WorkerSetup Job::setup_for(int rank) const {
   }
   if (!options.libraries.empty()) setup.library = options.libraries[0];
   if (machine) setup.defaults = machine->settings;
+  // With its last communicator, NCCL 2.28 and 2.29 forget the plugin that NCCL_NET_PLUGIN names.
+  setup.defaults.emplace("NCCL_NET_PLUGIN_REF_COUNT", "1");
   // The leading = asks for exact names: mlx5_1 alone would also match mlx5_10.
   if (!options.nics.empty()) setup.overrides["NCCL_IB_HCA"] = "=" + join(options.nics, ",");
   if (options.share_gpu) {

@@ -71,6 +71,9 @@ Offer GpuCommunicator::offer() {
 
 void GpuCommunicator::connect(const Offer& received) {
   call(nccl_.init_rank, &comm_, ranks_, id_from_text(received.to_all), rank_);
+  // With its last communicator, NCCL 2.27.3 to 2.27.5 closes a network plugin that is also a
+  // tuner, such as EFA's, and the next communicator still calls it.
+  keep_loaded_libraries();
 }
 
 Registered GpuCommunicator::register_buffer(void* data, uint64_t bytes, Registration how) {

@@ -12,6 +12,8 @@
 namespace standin {
 namespace {
 
+bool plugin_lost = false;
+
 // A mistyped fault would leave a test passing for the wrong reason.
 [[noreturn]] void refuse_setting(const std::string& what) {
   fmt::print(stderr, "stand-in: cannot understand '{}'\n", what);
@@ -105,9 +107,12 @@ bool is_on(const std::string& feature) {
   return diag::contains(protocols, "LL128") != protocols.starts_with('^');
 }
 
+void lose_network_plugin() { plugin_lost = true; }
+
 std::vector<std::string> usable_nics() {
   std::vector<std::string> nics;
-  if (setting("NCCL_IB_DISABLE") == "1" || setting("NCCL_NET") == "Socket" || fault_of("no_rdma")) {
+  if (plugin_lost || setting("NCCL_IB_DISABLE") == "1" || setting("NCCL_NET") == "Socket" ||
+      fault_of("no_rdma")) {
     return nics;
   }
   for (int i = 0; i < number_setting("STANDIN_NICS", gpu_count()); ++i) {

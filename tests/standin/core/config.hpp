@@ -18,6 +18,8 @@ bool is_on(const std::string& feature);
 
 // The node's RDMA devices that NCCL_IB_HCA lets through.
 std::vector<std::string> usable_nics();
+// From now on this process has no RDMA.
+void lose_network_plugin();
 
 // What a fault's conditions are tested against.
 struct Situation {

@@ -175,6 +175,10 @@ int destroy_comm(Comm* comm) {
     return warn(kInvalidUsage, "a failed or busy communicator must be aborted, not destroyed");
   }
   comm->member(comm->rank).left = true;
+  if (comm->flavour.version >= 22800 && !setting("NCCL_NET_PLUGIN").empty() &&
+      setting("NCCL_NET_PLUGIN_REF_COUNT", "0") == "0") {
+    lose_network_plugin();
+  }
   forget(comm);
   return kSuccess;
 }

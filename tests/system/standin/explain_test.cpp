@@ -51,6 +51,16 @@ INSTANTIATE_TEST_SUITE_P(
                     std::tuple("ll128", "corrupt gpu=1 min_bytes=1024", 1)),
     [](const auto& one) { return std::get<0>(one.param); });
 
+TEST(NetworkPlugin, OneThatIsNamedServesEveryRound) {
+  const auto [code, report, output] =
+      run_on_standins(2, "run --level quick", "", {{"NCCL_NET_PLUGIN", "ofi"}});
+  EXPECT_EQ(code, 0) << output;
+  for (const Rank& rank : report.ranks) {
+    EXPECT_THAT(rank.path.value().transports, testing::Contains("NET/IB"));
+    EXPECT_THAT(rank.path.value().transports, testing::Not(testing::Contains("NET/Socket")));
+  }
+}
+
 TEST(TwoLibraries, OneThatIsSlowerAtJustOneSizeIsCaughtThere) {
   const auto [code, report, output] = run_on_standins(
       1, "bench all_reduce -b 64K -e 1M -f 4 -n 4" + library("2.26.5") + library("2.27.7"),

@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include "backend/gpu/gpu_backend.hpp"
 #include "job.hpp"
 
@@ -27,6 +29,20 @@ TEST(Opening, DescribesTheGpuOfTheLocalRank) {
   EXPECT_THAT(info["uuid"].get<std::string>(),
               testing::MatchesRegex("GPU-[0-9a-f]{8}(-[0-9a-f]{4}){3}-0{11}b"));
   EXPECT_FALSE(info.contains("host_verification"));
+}
+
+TEST(Opening, APluginThatNcclClosesTooOftenStaysLoaded) {
+  static void* plugin = nullptr;
+  const std::string path = standin_nccl("2.18.5");
+  const Job job{.before_opening = [&](int) { plugin = dlopen(path.c_str(), RTLD_NOW); }};
+  EXPECT_THAT(job.run([&](const Seat&) {
+    for (int round = 0; round < 3 && dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD); ++round) {
+      dlclose(plugin);
+      dlclose(plugin);
+    }
+    return dlopen(path.c_str(), RTLD_NOW | RTLD_NOLOAD) != nullptr ? "loaded" : "gone";
+  }),
+              testing::Each("loaded"));
 }
 
 TEST(Opening, OneVisibleGpuServesAnyLocalRank) {
