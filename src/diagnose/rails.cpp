@@ -53,13 +53,15 @@ RailStage::RailStage(Roster& roster, const PassPlan& plan, const Exclusions& exc
       }()),
       pinning_(roster) {}
 
-// Ends are of one kind if they have the same GPU and link rate. One that few others on its rail
-// resemble is more likely degraded than different by design, so it is judged with the majority.
+// Ends are of one kind if they have the same GPU, link rate and distance to their NIC. One that few
+// others on its rail resemble is more likely degraded than different by design, so it is judged
+// with the majority.
 std::vector<End> RailStage::make_ends(const Exclusions& exclusions) {
-  using Design = std::pair<std::string, long>;
+  using Design = std::pair<std::string, std::pair<long, NicPlace>>;
   const auto design_of = [&](int rank) {
-    return Design(roster_.members()[rank].model,
-                  std::lround(roster_.expected_link(rank).value_or(0)));
+    const Member& member = roster_.members()[rank];
+    return Design(member.model,
+                  {std::lround(roster_.expected_link(rank).value_or(0)), member.nic_place});
   };
   std::map<int, std::map<Design, size_t>> designs;
   for (int rank = 0; rank < static_cast<int>(roster_.members().size()); ++rank) {

@@ -25,6 +25,8 @@ std::optional<double> pcie_rate(std::optional<int> generation, std::optional<int
 void read_gpu(const Gpu& gpu, Member& member) {
   member.model = gpu.model.value_or(member.model);
   member.nearest_nics = gpu.nearest_nics;
+  if (gpu.nic_distance == "PHB" || gpu.nic_distance == "NODE") member.nic_place = NicPlace::kSocket;
+  if (gpu.nic_distance == "SYS") member.nic_place = NicPlace::kNothing;
   // A Grace superchip's GPU has a token PCIe link, and its data goes through the CPU.
   const bool grace = contains(member.model, "GH2") || contains(member.model, "GB2") ||
                      contains(member.model, "GB3");
@@ -176,6 +178,11 @@ std::vector<int> Roster::ports(int rank) {
 std::optional<double> Roster::expected_link(int rank) const {
   const Member& member = members_[rank];
   if (!on_gpus_ || member.nics.empty()) return std::nullopt;
+  // A job relays such a GPU's traffic through a better placed one. A probe of one GPU cannot.
+  const auto better_placed = [&](int other) {
+    return !members_[other].nearest_nics.empty() && members_[other].nic_place > member.nic_place;
+  };
+  if (std::ranges::any_of(machine_of(rank).ranks, better_placed)) return std::nullopt;
   const std::map<std::string, double>& rates = machine_of(rank).nic_gbyte;
   double total = 0;
   for (const std::string& nic : member.nics) {

@@ -8,12 +8,16 @@
 // Who is in the cluster, where each rank sits, and what its links should carry.
 namespace diag::locate {
 
+// What a GPU shares with its nearest NIC, from the worst up.
+enum class NicPlace { kNothing, kSocket, kSwitch };
+
 struct Member {
   int machine = 0;
   int rail = 0;  // its position among its node's ranks
   std::optional<std::string> gpu;
   std::string model;
   std::vector<std::string> nearest_nics;
+  NicPlace nic_place = NicPlace::kSwitch;
   std::vector<std::string> nics;  // guessed from the topology until traffic has shown them
   bool nics_seen = false;
   bool efa = false;

@@ -145,6 +145,31 @@ TEST(Shapes, NodesWithSlowerNicsByDesignAreJudgedAmongThemselves) {
       UnorderedElementsAre("fail slow_nic node0001/5/mlx5_1", "fail slow_nic node0002/8/mlx5_0"));
 }
 
+TEST(Shapes, GpusFarFromEveryNicAreJudgedAmongThemselves) {
+  for (const int nodes : {2, 6}) {
+    Design design = gpu_design(nodes);
+    design.ranks_per_nic = 4;
+    Cluster cluster(design, 1);
+    for (int rank = 0; rank < 4 * nodes; ++rank) {
+      const int local = rank % 4;
+      cluster.nodes[rank / 4].gpus[local].nic_distance =
+          std::array{"PIX", "NODE", "SYS", "SYS"}[local];
+      cluster.gpus[rank].pcie = std::array{1.0, 0.5, 0.3, 0.3}[local];
+    }
+    EXPECT_THAT(briefs(cluster.diagnose().findings), IsEmpty());
+    if (nodes == 2) continue;
+    cluster.gpus[6].pcie = 0.2;
+    EXPECT_THAT(briefs(cluster.diagnose().findings), ElementsAre("fail slow_gpu node0001/6"));
+  }
+}
+
+TEST(Shapes, AGpuThatAloneIsFarFromItsNicIsStillFound) {
+  Cluster cluster(gpu_design(6), 1);
+  cluster.nodes[1].gpus[2].nic_distance = "NODE";
+  cluster.gpus[6].pcie = 0.5;
+  EXPECT_THAT(briefs(cluster.diagnose().findings), ElementsAre("fail slow_nic node0001/6/mlx5_2"));
+}
+
 TEST(Shapes, PinningSeparatesAGpuFromItsNics) {
   Design design = gpu_design(6);
   design.nics_per_rank = 2;
