@@ -20,15 +20,22 @@ bool reached_a_nic(const Reply& reply) {
          });
 }
 
+// Past this size a probe gets no faster, and more iterations fill the time instead. An all_reduce
+// over an NVL72 rack reaches only 70% of its rate at 512 MiB.
+uint64_t saturating_bytes(const Job& job, const Round& round) {
+  const bool through_nvswitch = std::ranges::any_of(round.probes, [](const Probe& probe) {
+    return probe.kind == ProbeKind::kAllReduce && probe.expected_busbw;
+  });
+  return uint64_t{!job.on_gpu() ? 16U : through_nvswitch ? 4096U : 512U} << 20;
+}
+
 class RoundRunner {
  public:
   RoundRunner(Job& job, const Round& round, int number)
       : job_(job),
         round_(round),
         number_(number),
-        // Past these a transfer gets no faster, and more iterations fill the time instead.
-        largest_bytes_(
-            std::min(job.buffer_limit_bytes(), uint64_t{job.on_gpu() ? 512U : 16U} << 20)),
+        largest_bytes_(std::min(job.buffer_limit_bytes(), saturating_bytes(job, round))),
         results_(round.probes.size()) {
     const bool multi_node_nvlink = has_multi_node_nvlink(job.report);
     for (const Probe& probe : round.probes) teams_.push_back(team_for(probe, multi_node_nvlink));
