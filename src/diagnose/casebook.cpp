@@ -6,16 +6,20 @@
 namespace diag::locate {
 namespace {
 
-// The reading in the middle, of the quiet ones if there are any. Where readings vary a lot, a run
-// of low ones is likely enough, so a better one is taken.
-Sight typical_sight(Sights sights, int way, double noise) {
-  const auto is_quiet = [](const Sight& sight) { return sight.quiet; };
-  if (std::any_of(sights.begin(), sights.end(), is_quiet)) {
-    std::erase_if(sights, [](const Sight& sight) { return !sight.quiet; });
-  }
+// The reading in the middle, of the quiet ones if there are any.
+Sight typical_sight(const Casebook& book, Sights sights, int way) {
   std::sort(sights.begin(), sights.end(),
             [&](const Sight& a, const Sight& b) { return a.share[way] < b.share[way]; });
-  return sights[noise > 0.05 ? sights.size() * 3 / 4 : sights.size() / 2];
+  // Where readings vary a lot, a run of low ones is likely enough, so a better one is taken.
+  const auto middle = [&] {
+    return sights[book.ledger.noise() > 0.05 ? sights.size() * 3 / 4 : sights.size() / 2];
+  };
+  const Sight of_all = middle();
+  std::erase_if(sights, [](const Sight& sight) { return !sight.quiet; });
+  if (sights.empty()) return of_all;
+  // Dips can slip past a control. So where the quiet readings disagree on failing, all have a vote.
+  const auto fails = [&](const Sight& sight) { return sight.share[way] < book.thresholds.fail; };
+  return fails(middle()) && !fails(sights.back()) && !fails(of_all) ? of_all : middle();
 }
 
 }  // namespace
@@ -56,7 +60,7 @@ Extent Casebook::extent_of(const std::array<Sights, 2>& bad, int confirmations) 
   std::optional<int> decisive;
   for (const int way : {kOut, kIn}) {
     if (bad[way].empty()) continue;
-    const Sight typical = typical_sight(bad[way], way, ledger.noise());
+    const Sight typical = typical_sight(*this, bad[way], way);
     if (decisive && typical.share[way] >= extent.share) continue;
     decisive = way;
     extent.share = typical.share[way];
@@ -65,7 +69,7 @@ Extent Casebook::extent_of(const std::array<Sights, 2>& bad, int confirmations) 
   if (!decisive) return extent;
   // A direction that is no lower than a tier has no part in a deep loss the other way.
   if (const int other = 1 - *decisive; !bad[other].empty()) {
-    const double share = typical_sight(bad[other], other, ledger.noise()).share[other];
+    const double share = typical_sight(*this, bad[other], other).share[other];
     if (share >= thresholds.fail && extent.share < thresholds.tier * share) {
       extent.direction = *decisive == kOut ? Direction::kSend : Direction::kReceive;
     }
@@ -93,7 +97,7 @@ Extent Casebook::extent_of(const std::array<Sights, 2>& bad, int confirmations) 
 Extent Casebook::extent_below(const Sights& sights, double limit, int confirmations) const {
   std::array<Sights, 2> bad;
   for (const int way : {kOut, kIn}) {
-    if (typical_sight(sights, way, ledger.noise()).lenient(way) < limit) bad[way] = sights;
+    if (typical_sight(*this, sights, way).lenient(way) < limit) bad[way] = sights;
   }
   if (!bad[kOut].empty() || !bad[kIn].empty()) return extent_of(bad, confirmations);
   // Bad each time, but now one way and now the other.

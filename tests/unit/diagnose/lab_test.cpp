@@ -43,6 +43,18 @@ TEST(Lab, ASmallLossWarns) {
   }
 }
 
+TEST(Lab, DipsInTwoRetestsDoNotFailASmallLoss) {
+  for_seeds(lab_design(), [](Cluster& cluster) {
+    const int rank = cluster.pick(32);
+    cluster.before_round = [&](int round, const Round&) {
+      // The node round and the three of the survey come first.
+      cluster.nic(rank) = {round == 4 || round == 6 ? 0.67 : 0.9, 0.9};
+    };
+    EXPECT_THAT(briefs(cluster.diagnose().findings),
+                ElementsAre("warn slow_nic " + nic_of(cluster, rank)));
+  });
+}
+
 TEST(Lab, ASlowNodeIsOneFinding) {
   for_seeds(lab_design(), [](Cluster& cluster) {
     const int node = cluster.pick(16);
