@@ -118,6 +118,8 @@ std::string run_sentence(const Report& report) {
   std::vector<std::string> versions;
   versions.reserve(run.libraries.size());
   for (const LibraryInfo& library : run.libraries) versions.push_back(library.version);
+  // Gloo's version would be taken for ours.
+  if (run.backend == BackendKind::kCpu) versions.clear();
   if (run.backend || !versions.empty()) {
     const std::string backend = run.backend ? name_of(*run.backend) : "library";
     parts.push_back(backend + " " + (versions.empty() ? "backend" : join_some(versions, 2)));
