@@ -3,6 +3,7 @@
 #   nvidia_headers    nvml.h, and cuda.h for the tests
 #   nvidia_nvrtc      the compiler of the kernels, used only during the build
 #   NCCL_2_26_DIR     for the tests: the wheel's folder, with include/ and lib/
+#   nvidia_deps       the folder that holds all the packages
 #   CUDA_ROOTS        where a toolkit may be
 include_guard(GLOBAL)
 

@@ -26,11 +26,9 @@ standin_library(standin_hip hip_api.cpp amdhip64 6)
 standin_library(standin_rccl nccl_api.cpp rccl 1 -Wl,--no-as-needed standin_hip)
 target_compile_definitions(standin_rccl PRIVATE VERSION=22105 RCCL)
 
-foreach(version 2.18.5 2.26.5 2.27.7 2.28.9 2.29.2)
+foreach(version 2.18.5 2.23.4 2.26.5 2.27.7 2.28.9 2.29.2 2.32.3)
   standin_library(standin_nccl_${version} nccl_api.cpp nccl 2)
-  string(REGEX REPLACE "([0-9]+).([0-9]+).([0-9]+)" "\\1*10000+\\2*100+\\3" code ${version})
-  math(EXPR code ${code})
-  target_compile_definitions(standin_nccl_${version} PRIVATE VERSION=${code})
+  define_nccl_version(standin_nccl_${version} ${version})
   if(NOT version STREQUAL 2.28.9)
     set_target_properties(standin_nccl_${version} PROPERTIES
       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/nccl-${version})

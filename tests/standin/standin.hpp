@@ -9,7 +9,7 @@ namespace diag::test {
 
 inline const std::string kStandinFolder = BINARY_DIR "/tests/standin/lib";
 
-// One of 2.18.5, 2.26.5, 2.27.7, 2.28.9 (which the loader's search finds) and 2.29.2.
+// A version that README.md lists. The loader's search finds 2.28.9.
 inline std::string standin_nccl(const std::string& version = "2.28.9") {
   return kStandinFolder + (version == "2.28.9" ? "" : "/nccl-" + version) + "/libnccl.so.2";
 }

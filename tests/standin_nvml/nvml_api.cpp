@@ -91,14 +91,15 @@ std::optional<unsigned> field_value(nvmlDevice_t gpu, unsigned field, unsigned l
   if (link >= link_count(gpu)) return std::nullopt;
   switch (field) {
     case NVML_FI_DEV_NVLINK_GET_SPEED:
-      return link_is_up(gpu, link) ? 26562 : 0;
+      return link_is_up(gpu, link) ? knob("nvlink", gpu, "mbps", 26562) : 0;
     case NVML_FI_DEV_NVLINK_ERROR_DL_REPLAY:
       return link == 0 ? knob("nvlink_errors", gpu, "replays", 0) : 0;
     case NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY:
       return link == 0 ? knob("nvlink_errors", gpu, "recoveries", 0) : 0;
     case NVML_FI_DEV_NVLINK_GET_STATE:
-      if (std::stoi(env_or("STANDIN_SM", "90")) >= 90) return link_is_up(gpu, link);
-      return std::nullopt;
+      if (std::stoi(env_or("STANDIN_SM", "90")) < 90) return std::nullopt;
+      return link_is_up(gpu, link) ? knob("nvlink", gpu, "up_state", NVML_NVLINK_STATE_ACTIVE)
+                                   : knob("nvlink", gpu, "down_state", NVML_NVLINK_STATE_INACTIVE);
     default:
       return std::nullopt;
   }
@@ -153,7 +154,9 @@ nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t gpu, nvmlPciInfo_t* pci) {
   ENTER(gpu);
   *pci = {};
   pci->bus = 0x10 + gpu->index;
+  pci->pciDeviceId = 0x233010de;
   std::snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", pci->bus);
+  std::snprintf(pci->busIdLegacy, sizeof pci->busIdLegacy, "0000:%02X:00.0", pci->bus);
   return NVML_SUCCESS;
 }
 
@@ -175,6 +178,11 @@ nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t gpu, char* serial, unsigned length
 nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t gpu, char* version, unsigned length) {
   ENTER(gpu);
   return give_text(version, length, "96.00.00.00.01");
+}
+
+nvmlReturn_t nvmlDeviceGetPersistenceMode(nvmlDevice_t gpu, nvmlEnableState_t* mode) {
+  ENTER(gpu);
+  return give(mode, knob("persistence", gpu, "mode", NVML_FEATURE_ENABLED));
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t gpu, unsigned* count,
@@ -267,7 +275,7 @@ nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t gpu, nvmlGpuFabricInfoV_t*
   fabric.status = static_cast<nvmlReturn_t>(knob("fabric", gpu, "status", NVML_SUCCESS));
   fabric.cliqueId = knob("fabric", gpu, "clique", 7);
   fabric.state = knob("fabric", gpu, "state", NVML_GPU_FABRIC_STATE_COMPLETED);
-  fabric.healthMask = knob("fabric", gpu, "mask", 0xaa);  // four times "false"
+  fabric.healthMask = knob("fabric", gpu, "mask", 0x51aa);  // every field at its good value
   return give(reinterpret_cast<nvmlGpuFabricInfo_v2_t*>(info), fabric);
 }
 

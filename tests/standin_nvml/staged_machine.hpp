@@ -1,5 +1,6 @@
 #pragma once
 
+#include "standin_nvml/sysfs_tree.hpp"
 #include "support/support.hpp"
 
 namespace diag::test {
@@ -18,33 +19,22 @@ class ScopedVariable {
   std::optional<std::string> earlier_;
 };
 
-// The sys/, proc/ and dev/ of a healthy node with the stand-ins' GPUs, for a test to spoil. GPU i
-// shares a PCIe switch with mlx5_i, a 400 Gb/s InfiniBand NIC, and half of them are on NUMA node 1.
-class StagedMachine {
+// A healthy node of the shape `numa` in a temporary folder, for a test to spoil. GPU i shares a
+// PCIe switch with mlx5_i, a 400 Gb/s InfiniBand NIC.
+class StagedMachine : private TempDir, public SysfsTree {
  public:
   explicit StagedMachine(int gpus = 2);
-  std::string root() const { return folder_.path(); }
-  // Adds the newline that the kernel would.
-  void write(const std::string& file, const std::string& value) const;
+  using SysfsTree::write;
   void remove(const std::string& file) const;
 
   // Folders, from the root.
   static std::string gpu(int index);
   static std::string nic(int index);
   static std::string port(int index);
-  static std::string root_port(int index);
 
-  void add_pci_device(const std::string& folder, const char* vendor, const char* class_id,
-                      int numa_node) const;
   void add_nic(int index, int numa_node) const;
-  // With GIDs 0 and 1 link-local, 2 RoCE v1 and 3 RoCE v2, on the interface rdmaINDEX.
   void make_roce(int index, int mtu) const;
-  void set_acs(const std::string& bridge, uint16_t control) const;
   void set_port_down(int index) const;
-
- private:
-  void link(const std::string& name, const std::string& target) const;
-  TempDir folder_;
 };
 
 }  // namespace diag::test

@@ -5,10 +5,13 @@
 #include <cmath>
 #include <cstring>
 
+#include "base/text.hpp"
 #include "collective/collective.hpp"
 #include "collective/host_data.hpp"
 #include "standin/core/comm.hpp"
 #include "standin/core/log.hpp"
+#include "standin/core/network.hpp"
+#include "standin/core/settings.hpp"
 
 namespace standin {
 namespace {
@@ -99,13 +102,15 @@ double modelled_s(const Comm& comm, const Call& call, uint64_t bytes) {
     std::set<std::string> rails;
     for (const int peer : comm.everyone()) {
       if (comm.over_network(rank, peer)) continue;
-      rails.insert(
-          fmt::format("{} {}", comm.member(peer).node.data(), comm.member(peer).nic.data()));
+      for (const std::string& nic : diag::split(comm.member(peer).part.nics.data())) {
+        rails.insert(fmt::format("{} {}", comm.member(peer).node.data(), nic));
+      }
       if (peer != rank) rate = std::min(rate, rates.local);
     }
     if (!network) continue;
-    if (!one_way || rank == call.root) rate = std::min(rate, rails.size() * rates.nic_send);
-    if (!one_way || rank != call.root) rate = std::min(rate, rails.size() * rates.nic_receive);
+    const size_t width = std::max<size_t>(rails.size(), 1);
+    if (!one_way || rank == call.root) rate = std::min(rate, width * rates.nic_send);
+    if (!one_way || rank != call.root) rate = std::min(rate, width * rates.nic_receive);
   }
   return latency_s(network) + bytes * diag::bus_factor(call.collective, comm.ranks) / rate;
 }
@@ -127,6 +132,27 @@ void conduct(Comm& comm, const Call& call, uint64_t bytes) {
   for (int rank = 1; rank < comm.ranks; ++rank) comm.ring(rank);
 }
 
+const char* function_name(Collective collective) {
+  const std::array names = {"AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce"};
+  return names.at(static_cast<size_t>(collective));
+}
+
+// Before 2.24 NCCL falls back to a ring. Only all_reduce has another algorithm here, a tree.
+int check_algorithm(const Comm& comm, Collective collective) {
+  const char* name = function_name(collective);
+  if (comm.flavour.version < 22400 || comm.ranks == 1 || is_beside_real_nccl() ||
+      is_allowed("NCCL_ALGO", name, "Ring") ||
+      (collective == Collective::kAllReduce && is_allowed("NCCL_ALGO", name, "Tree"))) {
+    return kSuccess;
+  }
+  return warn(kInvalidUsage,
+              fmt::format("{} available for function {} with datatype ncclInt8. NCCL_ALGO was set "
+                          "to {}.",
+                          comm.flavour.version < 23200 ? "Error : no algorithm/protocol"
+                                                       : "No algorithm/protocol nor symKernelId",
+                          name, setting("NCCL_ALGO")));
+}
+
 bool in_symmetric_window(const Comm& comm, const Range& range) {
   return std::any_of(comm.registrations.begin(), comm.registrations.end(), [&](const auto& kept) {
     return kept.is_window && kept.range.allocation == range.allocation;
@@ -136,8 +162,7 @@ bool in_symmetric_window(const Comm& comm, const Range& range) {
 void log_tuning(const Comm& comm, const Call& call, const Range& send, const Range& receive,
                 uint64_t bytes) {
   if (comm.rank != 0 || comm.ranks == 1) return;
-  const std::array names = {"AllReduce", "AllGather", "ReduceScatter", "Broadcast", "Reduce"};
-  const char* name = names.at(static_cast<size_t>(call.collective));
+  const char* name = function_name(call.collective);
   const auto type = static_cast<diag::DataType>(call.type);
   const bool narrow_sum = call.op == static_cast<int>(diag::RedOp::kSum) &&
                           type >= diag::DataType::kHalf && type != diag::DataType::kDouble;
@@ -182,7 +207,8 @@ int enqueue_collective(const Call& call) {
   if (overlaps_wrongly(call, shape, comm.rank)) return warn(kInvalidArgument, "buffers overlap");
 
   const uint64_t bytes = std::max(shape.send, shape.receive);
-  comm.announce_ring();
+  if (const int code = check_algorithm(comm, call.collective)) return code;
+  if (const int code = comm.connect_ring()) return code;
   log_tuning(comm, call, send, receive, bytes);
   return comm.launch(call.stream, [=, &comm](double start_s) {
     const Conditions conditions =
@@ -195,6 +221,7 @@ int enqueue_collective(const Call& call) {
         .start_s = start_s,
         .rates = conditions.rates,
         .corrupts = conditions.corrupts_sent};
+    store(comm.member(comm.rank).part.nics, fmt::format("{}", fmt::join(conditions.nics, " ")));
     if (++comm.meeting->stream_arrivals == ++comm.collectives * comm.ranks) comm.ring(0);
     if (comm.rank == 0) conduct(comm, call, bytes);
     comm.sleep_until([&] { return comm.meeting->collectives_done >= comm.collectives; });

@@ -14,6 +14,7 @@ enum NcclCode {
   kSuccess = 0,
   kCudaError = 1,
   kSystemError = 2,
+  kInternalError = 3,
   kInvalidArgument = 4,
   kInvalidUsage = 5,
   kRemoteError = 6,

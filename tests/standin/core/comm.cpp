@@ -33,10 +33,12 @@ std::vector<int> Comm::everyone() const {
 
 Situation Comm::situation(const std::vector<int>& peers, std::optional<uint64_t> bytes) const {
   Situation now{.gpu = device, .version = flavour.version, .bytes = bytes};
+  bool network = false;
   for (const int peer : peers) {
     if (!same_node(rank, peer)) now.peers.insert(member(peer).node.data());
-    if (over_network(rank, peer)) now.nic = member(rank).nic.data();
+    network = network || over_network(rank, peer);
   }
+  if (network) now.nics = nics();
   return now;
 }
 

@@ -21,7 +21,8 @@ struct Registration {
 
 // What the faults do to one operation of one rank.
 struct Conditions {
-  Rates rates;
+  Rates rates;  // of each NIC
+  std::set<std::string> nics;
   bool corrupts_sent = false;
   bool corrupts_received = false;
 };
@@ -43,7 +44,7 @@ struct Comm : std::enable_shared_from_this<Comm> {
   int polls_left = 0;
 
   std::list<Registration> registrations;
-  std::set<std::string> announced;  // channel lines
+  std::set<std::string> connected;
   uint64_t host_meetings = 0;
   // Used by the stream's thread only.
   uint64_t collectives = 0;
@@ -72,9 +73,11 @@ struct Comm : std::enable_shared_from_this<Comm> {
   char* reach(const RemoteRange& range);
 
   // network.cpp
-  void choose_nic();
-  void announce(int peer, bool sends, int connection);
-  void announce_ring();
+  std::set<std::string> nics() const;
+  // At first use. Connection 0 serves collectives, and 1 transfers.
+  int connect(int peer, bool sends, int connection);
+  int connect_ring();
+  void log_network_channels(int peer, bool sends, int connection, const std::string& ends) const;
 };
 
 // kSuccess if the handle is a live communicator that may be given work.

@@ -8,17 +8,10 @@
 #include "base/names.hpp"
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "standin/core/settings.hpp"
 
 namespace standin {
 namespace {
-
-bool plugin_lost = false;
-
-// A mistyped fault would leave a test passing for the wrong reason.
-[[noreturn]] void refuse_setting(const std::string& what) {
-  fmt::print(stderr, "stand-in: cannot understand '{}'\n", what);
-  _exit(70);
-}
 
 double to_number(const std::string& text) {
   const auto number = diag::parse_number<double>(text);
@@ -31,7 +24,7 @@ Fault parse_fault(const std::string& entry) {
       "slow",        "corrupt",      "hang",        "async_error",  "device_error",
       "crash",       "abort_hangs",  "init_hangs",  "init_fails",   "driver_error",
       "old_driver",  "old_runtime",  "no_rdma",     "no_gpudirect", "window_unsupported",
-      "window_null", "window_fails", "window_hangs"};
+      "window_null", "window_fails", "window_hangs", "port_down", "connect_fails", "register_fails", "retries_run_out", "nvls_fails"};
   static const auto& keys =
       *new std::set<std::string>{"host",  "gpu",       "nic",   "peer",   "version",   "while",
                                  "bytes", "min_bytes", "after", "factor", "direction", "code"};
@@ -51,7 +44,7 @@ Fault parse_fault(const std::string& entry) {
 bool holds(const std::string& key, const std::string& value, const Situation& now) {
   if (key == "host") return value == node_name();
   if (key == "gpu") return to_number(value) == now.gpu;
-  if (key == "nic") return !now.nic.empty() && (value == "any" || value == now.nic);
+  if (key == "nic") return value == "any" ? !now.nics.empty() : now.nics.contains(value);
   if (key == "peer") return now.peers.contains(value);
   if (key == "version") return value == version_text(now.version);
   if (key == "while") return is_on(value);
@@ -67,20 +60,12 @@ int times_met_before(const std::string& entry) {
   return counts[entry]++;
 }
 
-// NCCL_IB_HCA: "^" excludes, and without "=" the names are prefixes.
-bool passes_filter(const std::string& nic, std::string_view filter) {
-  const bool exclude = filter.starts_with('^');
-  filter.remove_prefix(exclude);
-  const bool exact = filter.starts_with('=');
-  filter.remove_prefix(exact);
-  for (const std::string& entry : diag::split(filter, ",")) {
-    const std::string name = entry.substr(0, entry.find(':'));
-    if (exact ? nic == name : nic.starts_with(name)) return !exclude;
-  }
-  return exclude || filter.empty();
-}
-
 }  // namespace
+
+void refuse_setting(const std::string& what) {
+  fmt::print(stderr, "stand-in: cannot understand '{}'\n", what);
+  _exit(70);
+}
 
 std::string setting(const char* name, const std::string& otherwise) {
   return diag::get_env(name).value_or(otherwise);
@@ -95,39 +80,16 @@ std::string node_name() { return setting("NCCL_HOSTID", diag::host_name()); }
 
 int gpu_count() { return static_cast<int>(number_setting("STANDIN_GPUS", 2)); }
 
-bool is_on(const std::string& feature) {
-  if (feature == "gpudirect") {
-    return setting("NCCL_NET_GDR_LEVEL") != "LOC" && setting("NCCL_NET_GDR_LEVEL") != "0";
-  }
-  if (feature == "p2p") return setting("NCCL_P2P_DISABLE") != "1";
-  if (feature == "nvls") return setting("NCCL_NVLS_ENABLE") != "0";
-  if (feature == "mnnvl") return setting("NCCL_MNNVL_ENABLE") != "0";
-  if (feature != "ll128") refuse_setting(feature);
-  const std::string protocols = setting("NCCL_PROTO", "LL128");
-  return diag::contains(protocols, "LL128") != protocols.starts_with('^');
-}
-
-void lose_network_plugin() { plugin_lost = true; }
-
-std::vector<std::string> usable_nics() {
-  std::vector<std::string> nics;
-  if (plugin_lost || setting("NCCL_IB_DISABLE") == "1" || setting("NCCL_NET") == "Socket" ||
-      fault_of("no_rdma")) {
-    return nics;
-  }
-  for (int i = 0; i < number_setting("STANDIN_NICS", gpu_count()); ++i) {
-    const std::string nic = fmt::format("mlx5_{}", i);
-    if (passes_filter(nic, setting("NCCL_IB_HCA"))) nics.push_back(nic);
-  }
-  return nics;
-}
-
 std::string Fault::text(const std::string& key, const std::string& otherwise) const {
   return keys.contains(key) ? keys.at(key) : otherwise;
 }
 
 double Fault::number(const std::string& key, double otherwise) const {
   return keys.contains(key) ? to_number(keys.at(key)) : otherwise;
+}
+
+std::string Fault::nic_among(const std::set<std::string>& nics) const {
+  return nics.empty() || nics.contains(text("nic")) ? text("nic") : *nics.begin();
 }
 
 std::vector<Fault> faults_of(const std::string& kind, const Situation& situation) {

@@ -14,18 +14,14 @@ std::string setting(const char* name, const std::string& otherwise = "");
 double number_setting(const char* name, double otherwise);
 std::string node_name();
 int gpu_count();
-bool is_on(const std::string& feature);
-
-// The node's RDMA devices that NCCL_IB_HCA lets through.
-std::vector<std::string> usable_nics();
-// From now on this process has no RDMA.
-void lose_network_plugin();
+// Ends the process, since a mistyped fault would leave a test passing for the wrong reason.
+[[noreturn]] void refuse_setting(const std::string& what);
 
 // What a fault's conditions are tested against.
 struct Situation {
   int gpu = -1;
   int version = 0;
-  std::string nic;              // empty unless traffic leaves the node through one
+  std::set<std::string> nics;   // those through which traffic leaves the node
   std::set<std::string> peers;  // the other nodes involved
   std::optional<uint64_t> bytes;
 };
@@ -35,6 +31,8 @@ struct Fault {
   std::map<std::string, std::string> keys;
   std::string text(const std::string& key, const std::string& otherwise = "") const;
   double number(const std::string& key, double otherwise) const;
+  // The one that the fault names, or else the first.
+  std::string nic_among(const std::set<std::string>& nics) const;
 };
 
 std::vector<Fault> faults_of(const std::string& kind, const Situation& situation);

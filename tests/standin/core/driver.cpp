@@ -34,6 +34,8 @@ const ErrorWords& words_for(int code) {
        "the provided PTX was compiled with an unsupported toolchain."},
       {700, "CUDA_ERROR_ILLEGAL_ADDRESS", "an illegal memory access was encountered"},
       {719, "CUDA_ERROR_LAUNCH_FAILED", "unspecified launch failure"},
+      {800, "CUDA_ERROR_NOT_PERMITTED", "operation not permitted"},
+      {801, "CUDA_ERROR_NOT_SUPPORTED", "operation not supported"},
       {802, "CUDA_ERROR_SYSTEM_NOT_READY", "system not yet initialized"},
       {803, "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH",
        "system has unsupported display driver / cuda driver combination"},

@@ -23,6 +23,8 @@ enum DriverCode {
   kNotFound = 500,
   kNotReady = 600,
   kIllegalAddress = 700,
+  kNotPermitted = 800,
+  kNotSupported = 801,
 };
 
 int init_driver(bool is_cuda);

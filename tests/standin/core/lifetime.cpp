@@ -3,11 +3,14 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <fstream>
 #include <utility>
 
 #include "base/clock.hpp"
 #include "standin/core/comm.hpp"
 #include "standin/core/log.hpp"
+#include "standin/core/network.hpp"
+#include "standin/core/settings.hpp"
 
 namespace standin {
 namespace {
@@ -23,6 +26,7 @@ int check_live(Comm* comm) {
 
 void forget(Comm* comm) {
   for (const Registration& kept : comm->registrations) --kept.range.allocation->registrations;
+  close_network(comm->flavour.version);
   const std::lock_guard lock(comms_mutex);
   comms.erase(comm);
 }
@@ -34,11 +38,6 @@ std::shared_ptr<SharedMemory> open_meeting(const UniqueId& id) {
   const std::lock_guard lock(comms_mutex);
   if (auto own = offered.extract(name.inode)) return own.mapped();
   return std::make_shared<SharedMemory>(name);
-}
-
-template <size_t Room>
-void store(std::array<char, Room>& field, const std::string& text) {
-  text.copy(field.data(), Room - 1);
 }
 
 int check_members(const Comm& comm) {
@@ -69,6 +68,50 @@ int check_members(const Comm& comm) {
   return kSuccess;
 }
 
+// A graph file names GPUs, and each must be in the communicator.
+int check_graph_file(const Comm& comm) {
+  std::ifstream file(setting("NCCL_GRAPH_FILE"));
+  for (std::string line; std::getline(file, line);) {
+    int gpu = 0;
+    if (sscanf(line.c_str(), " <gpu dev=\"%i\"", &gpu) != 1) continue;
+    const auto is_it = [&](int rank) {
+      return comm.same_node(comm.rank, rank) && comm.member(rank).gpu == gpu;
+    };
+    if (std::ranges::any_of(comm.everyone(), is_it)) continue;
+    return warn(kSystemError, fmt::format("XML Import Channel : dev {} not found.", gpu),
+                "graph/search.cc:850");
+  }
+  return kSuccess;
+}
+
+// A node's first rank makes the multicast group, which NCCL uses from three GPUs on.
+int set_up_nvls(const Comm& comm) {
+  std::vector<int> near = comm.everyone();
+  std::erase_if(near, [&](int rank) { return comm.over_network(comm.rank, rank); });
+  if (near.size() < 3 || near[0] != comm.rank || !is_on("nvls") || !is_on("p2p")) return kSuccess;
+  if (!fault_of("nvls_fails", comm.situation({}, {}))) return kSuccess;
+  return warn(kCudaError, "Cuda failure 1 'invalid argument'", "transport/nvls.cc:59");
+}
+
+// A rank that fails on its own leaves the others waiting.
+int set_up_transports(const Comm& comm) {
+  if (!is_beside_real_nccl()) {
+    if (const int code = check_graph_file(comm)) return code;
+    if (const int code = set_up_nvls(comm)) return code;
+  }
+  if (comm.ranks == 1) return kSuccess;
+  const Situation situation = comm.situation(comm.everyone(), {});
+  if (fault_of("init_hangs", situation)) hang();
+  const auto fault = fault_of("init_fails", situation);
+  if (!fault) return kSuccess;
+  const std::string text = fault->text("text", "Cuda failure 999 'unknown error'");
+  const int code = static_cast<int>(fault->number("code", kSystemError));
+  // The text may bring its own place, as a line of a real log does.
+  const size_t mark = text.find(" NCCL WARN ");
+  if (mark == std::string::npos) return warn(code, text, "init.cc:1400");
+  return warn(code, text.substr(mark + 11), text.substr(0, mark));
+}
+
 int join(Comm& comm) {
   Member& self = comm.member(comm.rank);
   if (self.pid.exchange(getpid()) != 0) {
@@ -85,21 +128,9 @@ int join(Comm& comm) {
                  !fault_of("window_unsupported", comm.situation({}, {}));
   store(self.node, node_name());
   store(self.hca_setting, setting("NCCL_IB_HCA"));
-  comm.choose_nic();
   comm.meet();
   if (const int code = check_members(comm)) return code;
-
-  // A rank that fails on its own leaves the others waiting.
-  const Situation situation = comm.situation(comm.everyone(), {});
-  if (fault_of("init_hangs", situation)) hang();
-  if (const auto fault = fault_of("init_fails", situation)) {
-    const std::string text = fault->text("text", "Cuda failure 999 'unknown error'");
-    const int code = static_cast<int>(fault->number("code", kSystemError));
-    // The text may bring its own place, as a line of a real log does.
-    const size_t mark = text.find(" NCCL WARN ");
-    if (mark == std::string::npos) return warn(code, text, "init.cc:1400");
-    return warn(code, text.substr(mark + 11), text.substr(0, mark));
-  }
+  if (const int code = set_up_transports(comm)) return code;
   comm.meet();
   info("INIT", fmt::format("ncclCommInitRank comm {} rank {} nranks {} cudaDev {} nvmlDev {} busId "
                            "{:x} commId {:#x} - Init COMPLETE",
@@ -111,6 +142,7 @@ int join(Comm& comm) {
 }  // namespace
 
 int make_unique_id(UniqueId* id) {
+  load_conf_files();
   const auto memory = std::make_shared<SharedMemory>(sizeof(Meeting));
   *id = {};
   memcpy(id->bytes, &memory->name, sizeof memory->name);
@@ -124,6 +156,15 @@ int init_rank(Flavour flavour, Comm** handle, int ranks, const UniqueId& id, int
     return warn(kInvalidArgument, fmt::format("Invalid rank requested : {}/{}", rank, ranks));
   }
   if (current_device() < 0) return warn(kCudaError, "no device is current");
+  load_conf_files();
+  set_log_version(flavour.version);
+  // Every id then names one address, where communicators that start together collide.
+  if (is_on("NCCL_COMM_ID") && ranks > 1 && !is_beside_real_nccl()) {
+    return warn(kInternalError,
+                fmt::format("Bootstrap Root : rank {} of {} ranks has already checked in", rank,
+                            ranks),
+                "bootstrap.cc:336");
+  }
   const auto comm = std::make_shared<Comm>();
   comm->flavour = flavour;
   comm->rank = rank;
@@ -139,6 +180,7 @@ int init_rank(Flavour flavour, Comm** handle, int ranks, const UniqueId& id, int
     const std::lock_guard lock(comms_mutex);
     comms[*handle = comm.get()] = comm;
   }
+  open_network(flavour.version);
   return comm->start([raw = comm.get()] { return raw->state = join(*raw); });
 }
 
@@ -175,10 +217,6 @@ int destroy_comm(Comm* comm) {
     return warn(kInvalidUsage, "a failed or busy communicator must be aborted, not destroyed");
   }
   comm->member(comm->rank).left = true;
-  if (comm->flavour.version >= 22800 && !setting("NCCL_NET_PLUGIN").empty() &&
-      setting("NCCL_NET_PLUGIN_REF_COUNT", "0") == "0") {
-    lose_network_plugin();
-  }
   forget(comm);
   return kSuccess;
 }

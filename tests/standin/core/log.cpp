@@ -10,11 +10,13 @@
 #include "base/text.hpp"
 #include "standin/core/config.hpp"
 #include "standin/core/driver.hpp"
+#include "standin/core/network.hpp"
 
 namespace standin {
 namespace {
 
 std::array<char, 1024> warning_buffer{};
+int log_version = 0;
 
 FILE* open_log() {
   std::string path = setting("NCCL_DEBUG_FILE");
@@ -36,7 +38,10 @@ void write_line(const char* before, const std::string& text) {
 
 }  // namespace
 
+void set_log_version(int version) { log_version = version; }
+
 void info(const char* subsystems, const std::string& message) {
+  if (is_beside_real_nccl()) return;
   if (setting("NCCL_DEBUG") != "INFO" && setting("NCCL_DEBUG") != "TRACE") return;
   const std::string wanted = setting("NCCL_DEBUG_SUBSYS", "INIT,BOOTSTRAP,ENV");
   bool listed = wanted == "ALL";
@@ -51,7 +56,7 @@ int warn(int code, const std::string& message, const std::string& place) {
   const std::lock_guard lock(mutex);
   snprintf(warning_buffer.data(), warning_buffer.size(), "%s", message.c_str());
   if (setting("NCCL_DEBUG", "VERSION") != "VERSION") {
-    write_line("\n", place + " NCCL WARN " + message);
+    write_line("\n", place + (log_version >= 23007 ? " (standIn)" : "") + " NCCL WARN " + message);
   }
   return code;
 }

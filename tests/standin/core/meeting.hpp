@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <string>
 
 #include "standin/core/memory.hpp"
 
@@ -14,6 +15,12 @@ struct RemoteRange {
   SharedName memory;
   uint64_t offset;
 };
+
+template <size_t Room>
+void store(std::array<char, Room>& field, const std::string& text) {
+  field = {};
+  text.copy(field.data(), Room - 1);
+}
 
 // Bytes a second, after faults.
 struct Rates {
@@ -29,6 +36,7 @@ struct Part {
   RemoteRange receive;
   double start_s;
   Rates rates;
+  std::array<char, 256> nics;  // separated by spaces
   bool corrupts;
 };
 
@@ -44,7 +52,6 @@ struct Member {
   bool windows;
   std::array<char, 256> node;
   std::array<char, 256> hca_setting;
-  std::array<char, 32> nic;
   Part part;
 };
 

@@ -3,6 +3,7 @@
 
 #include "standin/core/comm.hpp"
 #include "standin/core/log.hpp"
+#include "standin/core/settings.hpp"
 
 namespace standin {
 namespace {
@@ -29,6 +30,7 @@ bool has_symmetric_memory(const Comm& comm) {
 }  // namespace
 
 int allocate_for_nccl(void** data, size_t bytes) {
+  load_conf_files();
   if (fault_of("old_runtime")) {
     return warn(kCudaError,
                 "Cuda failure 'CUDA driver version is insufficient for CUDA runtime version'",
@@ -64,6 +66,11 @@ int register_window(Comm* comm, void* data, size_t bytes, void** window, int fla
     return warn(kInvalidArgument, "Window address must be suitably aligned.");
   }
   const int code = comm->start([=]() -> int {
+    if (comm->flavour.version < 22800 &&
+        (setting("NCCL_CUMEM_ENABLE") == "0" || setting("NCCL_LOCAL_REGISTER") == "0")) {
+      *window = nullptr;
+      return kSuccess;
+    }
     if (!has_symmetric_memory(*comm)) {
       *window = comm->flavour.version >= 22902 ? nullptr : keep(*comm, range, false);
       return kSuccess;

@@ -6,6 +6,7 @@
 #include "base/clock.hpp"
 #include "standin/core/comm.hpp"
 #include "standin/core/log.hpp"
+#include "standin/core/network.hpp"
 
 namespace standin {
 
@@ -72,18 +73,28 @@ Conditions Comm::apply_faults(const Situation& now, Stream& stream) {
     stream.fail(static_cast<int>(fault->number("code", 214)));
     throw Aborted();
   }
-  if (const auto fault = fault_of("async_error", now)) {
+  auto error = fault_of("async_error", now);
+  if (!error) error = fault_of("retries_run_out", now);
+  if (error) {
+    // NVIDIA's library meets this one itself, in its proxy.
+    if (error->kind == "retries_run_out" && is_beside_real_nccl()) stall();
+    for (int request = 0; flavour.version >= 23007 && request < 16; ++request) {
+      warn(kRemoteError,
+           fmt::format("NET/IB: Got CQE with error (devIndex=0, req={:#x}, comm={:#x} (send))",
+                       0x7fabcd00 + request * 0x1f1, 0x7fab0000 + request * 0xa0),
+           "transport/net_ib/p2p.cc:800");
+    }
     const std::string usual = fmt::format(
         "NET/IB: Got completion from peer 192.0.2.2<40000> with status=IBV_WC_RETRY_EXC_ERR(12) "
         "opcode=IBV_WC_SEND(0) reqSize=0 vendor_err=129 req_type=Send hca {}",
-        member(rank).nic.data());
-    fail_in_proxy(static_cast<int>(fault->number("code", kRemoteError)),
-                  fault->text("text", usual));
+        error->nic_among(now.nics));
+    fail_in_proxy(static_cast<int>(error->number("code", kRemoteError)),
+                  error->text("text", usual));
   }
 
   const double nic = 1e6 * number_setting("STANDIN_NIC_MBPS", 50);
   const double nvlink = 1e6 * number_setting("STANDIN_NVLINK_MBPS", 200);
-  Conditions conditions{.rates = {nic, nic, member(rank).p2p ? nvlink : nvlink / 2}};
+  Conditions conditions{.rates = {nic, nic, member(rank).p2p ? nvlink : nvlink / 2}, .nics = now.nics};
   for (const Fault& fault : faults_of("slow", now)) {
     const double factor = fault.number("factor", 0.5);
     if (fault.text("direction") != "receive") conditions.rates.nic_send *= factor;

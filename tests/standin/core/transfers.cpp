@@ -30,7 +30,8 @@ struct Group {
 thread_local Group group;
 
 // The time that this rank's link needs for all of the group that shares it with `one`.
-double link_time_s(const Comm& comm, const Group& all, const Transfer& one, const Rates& rates) {
+double link_time_s(const Comm& comm, const Group& all, const Transfer& one, const Conditions& conditions) {
+  const Rates& rates = conditions.rates;
   if (one.peer == comm.rank) return one.bytes / rates.local / 4;
   const bool network = comm.over_network(comm.rank, one.peer);
   uint64_t bytes = 0;
@@ -40,7 +41,9 @@ double link_time_s(const Comm& comm, const Group& all, const Transfer& one, cons
       bytes += other.bytes;
     }
   }
-  return bytes / (!network ? rates.local : one.sends ? rates.nic_send : rates.nic_receive);
+  if (!network) return bytes / rates.local;
+  return bytes / (one.sends ? rates.nic_send : rates.nic_receive) /
+         std::max<size_t>(conditions.nics.size(), 1);
 }
 
 double run_group(Comm& comm, const Group& all, double start_s) {
@@ -59,7 +62,7 @@ double run_group(Comm& comm, const Group& all, double start_s) {
     box.data = remote(one.range);
     box.bytes = one.bytes;
     box.start_s = start_s;
-    box.sending_s = link_time_s(comm, all, one, conditions.rates);
+    box.sending_s = link_time_s(comm, all, one, conditions);
     box.corrupts = conditions.corrupts_sent && one.peer != comm.rank;
     ++box.posted;
     comm.ring(one.peer);
@@ -80,7 +83,7 @@ double run_group(Comm& comm, const Group& all, double start_s) {
       if (box.corrupts || conditions.corrupts_received) corrupt(one.range.data(), one.bytes);
     }
     box.end_s = std::max(start_s, box.start_s) + latency_s(comm.over_network(comm.rank, one.peer)) +
-                std::max(box.sending_s, link_time_s(comm, all, one, conditions.rates));
+                std::max(box.sending_s, link_time_s(comm, all, one, conditions));
     end_s = std::max(end_s, box.end_s);
     ++box.taken;
     comm.ring(one.peer);
@@ -128,7 +131,9 @@ int group_end() {
   if (--group.depth > 0) return kSuccess;
   const Group all = std::exchange(group, {});
   if (all.error != kSuccess || all.transfers.empty()) return all.error;
-  for (const Transfer& one : all.transfers) all.comm->announce(one.peer, one.sends, 1);
+  for (const Transfer& one : all.transfers) {
+    if (const int code = all.comm->connect(one.peer, one.sends, 1)) return code;
+  }
   return all.comm->launch(all.stream,
                           [all](double start_s) { return run_group(*all.comm, all, start_s); });
 }
