@@ -43,7 +43,8 @@ function(nccl_diag_module name)
 endfunction()
 
 # nccl_diag_test(NAME LABEL [LIBRARY...]): every .cpp of this folder, as NAME_test.
-# LABEL is `unit` (also run under the sanitizers) or `system` (starts the built program).
+# LABEL is `unit` (also run under the sanitizers), `system` (starts the built program) or `modelled`
+# (starts it on stand-ins, whose transfers mostly wait, so that more can run at once).
 function(nccl_diag_test name label)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${name}_test ${sources})
@@ -56,7 +57,7 @@ function(nccl_diag_test name label)
   set_target_properties(${name}_test PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${name}_test PRIVATE -fPIC -O0)
   add_dependencies(${label}_tests ${name}_test)
-  if(label STREQUAL system)
+  if(NOT label STREQUAL unit)
     add_dependencies(${name}_test nccl-diag)
   endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES

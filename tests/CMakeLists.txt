@@ -3,6 +3,7 @@ include(GoogleTest)
 
 add_custom_target(unit_tests)
 add_custom_target(system_tests)
+add_custom_target(modelled_tests)
 
 # Gives the target VERSION, as ncclGetVersion would.
 function(define_nccl_version target version)

@@ -22,7 +22,8 @@ SupervisedWorker::SupervisedWorker(const Task& first_task)
   Environment environment = setup_.overrides;
   environment.insert(log_.settings().begin(), log_.settings().end());
   for (const auto& [name, value] : setup_.defaults) {
-    if (!get_env(name.c_str())) environment.emplace(name, value);
+    if (get_env(name.c_str()) || log_.users_settings().contains(name)) continue;
+    environment.emplace(name, value);
   }
   const Fd page(check_errno(memfd_create("progress", MFD_CLOEXEC), "memfd_create"));
   progress_ = map_progress_page(page.get());

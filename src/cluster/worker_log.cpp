@@ -27,10 +27,10 @@ std::string expand_file_name(std::string name) {
 
 WorkerLog::WorkerLog(const WorkerSetup& setup) {
   if (setup.backend == BackendKind::kCpu) return;
-  auto wanted = users_settings_ = effective_settings();
+  auto wanted = users_settings_ = settings_of_this_process(setup.sysfs_root);
   for (const char letter : wanted["NCCL_DEBUG"]) wanted_level_ += std::toupper(letter);
-  if (const auto file = get_env("NCCL_DEBUG_FILE")) {
-    wanted_file_.open(expand_file_name(*file), std::ios::app);
+  if (const std::string& file = wanted["NCCL_DEBUG_FILE"]; !file.empty()) {
+    wanted_file_.open(expand_file_name(file), std::ios::app);
   }
   // TUNING writes a line for every operation, so it stays out of timed work.
   std::string subsystems = setup.log_tuning ? "INIT,NET,GRAPH,TUNING" : "INIT,NET,GRAPH";

@@ -14,6 +14,8 @@ class WorkerLog {
   explicit WorkerLog(const WorkerSetup& setup);
   // What makes NCCL write that log.
   const Environment& settings() const { return settings_; }
+  // From the environment and nccl.conf.
+  const Environment& users_settings() const { return users_settings_; }
   void read_line(const std::string& line);
   void start_communicator() { nccl_.start_communicator(); }
   void annotate(Reply& reply) const;

@@ -30,6 +30,12 @@ Inquiry::Inquiry(std::vector<End> ends, InquirySettings settings)
   }
 }
 
+void Inquiry::replace_policy(const Policy& policy) {
+  for (Policy& known : settings_.policies) {
+    if (known.symptom == policy.symptom) known = policy;
+  }
+}
+
 const Ledger& Inquiry::ledger() const {
   ledger_.grade();
   return ledger_;

@@ -41,6 +41,8 @@ class Inquiry {
   // One for each pair, and empty where it was not tested.
   void record(const Batch& batch, const std::vector<std::optional<Reading>>& readings);
 
+  // From the next round on. Does nothing if its symptom is not judged.
+  void replace_policy(const Policy& policy);
   void drop(int end);
   void set_ports(int end, std::vector<int> ports) { ledger_.end(end).ports = std::move(ports); }
   // Measures these ends again, because a collective over them went wrong.

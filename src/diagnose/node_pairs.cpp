@@ -25,15 +25,15 @@ Inquiry alltoall_inquiry(const Roster& roster, const PassPlan& plan, const Exclu
                     .active = !machine.dropped && !exclusions.machines.contains(index)});
     active += ends.back().active ? 1 : 0;
   }
-  const bool gpus = roster.on_gpus();
+  const bool tcp = roster.over_tcp();
   InquirySettings settings{.survey_rounds = active > 2 ? 2 : 1,
                            .all_pairs = plan.options.level == Level::kFull,
                            .seed = plan.number,
-                           .band = gpus ? 0.8 : 0.7,
+                           .band = tcp ? 0.7 : 0.8,
                            .policies = hard_policies(),
                            .avoided = exclusions.machine_pairs};
   settings.policies.push_back(
-      {Symptom::kSlow, gpus ? kGpuAllToAllThresholds : kCpuAllToAllThresholds});
+      {Symptom::kSlow, tcp ? kTcpAllToAllThresholds : kRdmaAllToAllThresholds});
   return {std::move(ends), std::move(settings)};
 }
 

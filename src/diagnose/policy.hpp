@@ -26,11 +26,11 @@ inline constexpr Thresholds kLinkThresholds;
 // Inside a node or an NVLink domain.
 inline constexpr Thresholds kTeamThresholds{0.96, 0.93, 0.88, 0.88, 0.85};
 // An alltoall depends on many links, and over TCP its healthy readings dip by 22%.
-inline constexpr Thresholds kGpuAllToAllThresholds{0.92, 0.88, 0.85, 0.80, 0.75};
-inline constexpr Thresholds kCpuAllToAllThresholds{0.78, 0.70, 0.68, 0.68, 0.60};
+inline constexpr Thresholds kRdmaAllToAllThresholds{0.92, 0.88, 0.85, 0.80, 0.75};
+inline constexpr Thresholds kTcpAllToAllThresholds{0.78, 0.70, 0.68, 0.68, 0.60};
 // Hops alone can double latency, and on busy CPUs it varies several-fold and never fails.
-inline constexpr Thresholds kGpuLatencyThresholds{0.5, 1 / 3.0, 0.25, 0.25, 0.1};
-inline constexpr Thresholds kCpuLatencyThresholds{0.25, 0.125, 0.1, 0.1, 0};
+inline constexpr Thresholds kRdmaLatencyThresholds{0.5, 1 / 3.0, 0.25, 0.25, 0.1};
+inline constexpr Thresholds kTcpLatencyThresholds{0.25, 0.125, 0.1, 0.1, 0};
 
 // Against a figure derived from link rates.
 inline constexpr double kExpectedWarnShare = 0.75;

@@ -107,13 +107,16 @@ InquirySettings RailStage::make_settings(const Exclusions& exclusions) const {
   for (const auto& [a, b] : exclusions.rank_pairs)
     settings.avoided.insert(Pair{ends_[a], ends_[b]}.sorted());
   if (!plan_.judge_speed) return settings;
-  const bool gpus = roster_.on_gpus();
   settings.policies.push_back({.symptom = Symptom::kSlow,
                                .thresholds = kLinkThresholds,
                                .floor_busbw = plan_.options.link_floor_busbw.value_or(0)});
-  settings.policies.push_back(
-      {Symptom::kLatency, gpus ? kGpuLatencyThresholds : kCpuLatencyThresholds, gpus});
+  settings.policies.push_back(latency_policy());
   return settings;
+}
+
+Policy RailStage::latency_policy() const {
+  const bool tcp = roster_.over_tcp();
+  return {Symptom::kLatency, tcp ? kTcpLatencyThresholds : kRdmaLatencyThresholds, !tcp};
 }
 
 std::map<int, RailStage::Norm> RailStage::norms() const {
@@ -197,6 +200,7 @@ void RailStage::record(const Round& round, const std::vector<ProbeResult>& resul
         inquiry_.set_ports(ends_[rank], roster_.ports(rank));
     }
   }
+  inquiry_.replace_policy(latency_policy());
   inquiry_.record(*batch_, readings_of(*batch_, results));
 }
 

@@ -42,6 +42,7 @@ class RailStage : public Stage {
 
   std::vector<End> make_ends(const Exclusions& exclusions);
   InquirySettings make_settings(const Exclusions& exclusions) const;
+  Policy latency_policy() const;
   std::map<int, Norm> norms() const;
   bool falls_short(const Norm& norm, double busbw) const;
   void ask_for_pins();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/settings.hpp"
 
 namespace diag::locate {
 namespace {
@@ -17,9 +18,8 @@ std::optional<double> slower(std::optional<double> a, std::optional<double> b) {
 }
 
 std::optional<double> pcie_rate(std::optional<int> generation, std::optional<int> width) {
-  constexpr std::array kLaneGbyte = {0.25, 0.5, 0.985, 1.969, 3.938, 7.563};
-  if (!generation || !width || *generation < 1 || *generation > 6 || *width < 1) return {};
-  return kLaneGbyte[*generation - 1] * *width * kPcieEfficiency;
+  const auto raw_gbyte = pcie_gbyte(generation, width);
+  return raw_gbyte ? std::optional(*raw_gbyte * kPcieEfficiency) : std::nullopt;
 }
 
 void read_gpu(const Gpu& gpu, Member& member) {
@@ -44,13 +44,12 @@ Machine read_machine(const Node& node) {
   // What the driver says outranks a label.
   for (const Gpu& gpu : node.gpus) machine.clique = gpu.clique.value_or(machine.clique);
   // With this the nodes talk over their NICs, and must not be held to NVLink's rate.
-  const auto mnnvl = node.settings.find("NCCL_MNNVL_ENABLE");
-  if (mnnvl != node.settings.end() && mnnvl->second == "0") machine.clique.clear();
+  if (setting_against(node, NcclFeature::kMultiNodeNvlink)) machine.clique.clear();
   for (const RdmaDevice& device : node.rdma) {
     if (device.rate_gbit.value_or(0) <= 0) continue;
-    machine.nic_gbyte[device.name] = *slower(
-        *device.rate_gbit / 8 * kRdmaEfficiency,
-        device.pcie ? pcie_rate(device.pcie->generation, device.pcie->width) : std::nullopt);
+    machine.nic_rates[device.name] = {
+        *device.rate_gbit / 8 * kRdmaEfficiency, device.pci ? card_of(*device.pci) : device.name,
+        device.pcie ? pcie_rate(device.pcie->generation, device.pcie->width) : std::nullopt};
   }
   return machine;
 }
@@ -62,7 +61,7 @@ bool is_efa_name(const std::string& nic) {
 }  // namespace
 
 Roster::Roster(const std::vector<Node>& nodes, const std::vector<Rank>& ranks, BackendKind backend)
-    : members_(ranks.size()), on_gpus_(backend != BackendKind::kCpu) {
+    : members_(ranks.size()), on_gpus_(backend != BackendKind::kCpu), over_tcp_(!on_gpus_) {
   std::map<std::string, const Node*> facts;
   for (const Node& node : nodes) facts[node.name] = &node;
   for (size_t index = 0; index < ranks.size(); ++index) {
@@ -156,6 +155,7 @@ bool Roster::learn(int rank, const TrafficPath& path) {
   Member& member = members_[rank];
   for (const std::string& transport : path.transports) {
     member.efa |= contains(transport, "Libfabric") || contains(transport, "OFI");
+    over_tcp_ = over_tcp_ || transport == "NET/Socket";
   }
   // EFA's log names only the first NIC of a group.
   if (path.nics.empty() || (member.efa && member.nics.size() > path.nics.size())) return false;
@@ -183,13 +183,16 @@ std::optional<double> Roster::expected_link(int rank) const {
     return !members_[other].nearest_nics.empty() && members_[other].nic_place > member.nic_place;
   };
   if (std::ranges::any_of(machine_of(rank).ranks, better_placed)) return std::nullopt;
-  const std::map<std::string, double>& rates = machine_of(rank).nic_gbyte;
-  double total = 0;
+  const std::map<std::string, NicRate>& rates = machine_of(rank).nic_rates;
+  std::map<std::string, double> card_gbyte;
   for (const std::string& nic : member.nics) {
     const auto rate = rates.find(nic);
     if (rate == rates.end()) return std::nullopt;
-    total += rate->second;
+    double& sum = card_gbyte[rate->second.card];
+    sum = *slower(sum + rate->second.port_gbyte, rate->second.card_gbyte);
   }
+  double total = 0;
+  for (const auto& [card, gbyte] : card_gbyte) total += gbyte;
   return slower(total, member.pcie_gbyte);
 }
 

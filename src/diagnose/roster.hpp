@@ -27,12 +27,19 @@ struct Member {
   bool nvswitch = false;
 };
 
+// One way, in GB/s.
+struct NicRate {
+  double port_gbyte = 0;
+  std::string card;
+  std::optional<double> card_gbyte;  // its PCIe link, which the card's ports share
+};
+
 struct Machine {
   std::string name;
   std::vector<int> ranks;
   std::map<std::string, std::string> labels;
-  std::string clique;                       // empty unless another node shares it
-  std::map<std::string, double> nic_gbyte;  // the slower of each RDMA device's port and PCIe link
+  std::string clique;  // empty unless another node shares it
+  std::map<std::string, NicRate> nic_rates;
   bool dropped = false;
 };
 
@@ -46,6 +53,8 @@ class Roster {
   const Machine& machine_of(int rank) const { return machines_[members_[rank].machine]; }
   std::optional<int> find_machine(const std::string& name) const;
   bool on_gpus() const { return on_gpus_; }
+  // On GPUs this is known only from NCCL's log, after the first round.
+  bool over_tcp() const { return over_tcp_; }
 
   void drop(int machine) { machines_[machine].dropped = true; }
   // True if this changes the rank's NICs.
@@ -69,6 +78,7 @@ class Roster {
   std::map<std::string, int> by_name_;
   std::map<std::pair<int, std::string>, int> port_numbers_;
   bool on_gpus_;
+  bool over_tcp_;
 };
 
 // Numbers keys in the order in which they are first seen.

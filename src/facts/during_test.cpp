@@ -29,7 +29,17 @@ void for_each_pair(std::vector<T>& before, const std::vector<T>& after, Key T::*
   }
 }
 
+// Keeps the reasons for what could be read at first, and now cannot.
+void keep_new_reasons(Reasons& unknown, const Reasons& later) {
+  for (const auto& [fact, reason] : later) {
+    if (unknown.contains(fact)) continue;
+    // A GPU that fell off the bus has no address any more, only a reason under its index.
+    unknown.emplace(fact.starts_with("gpu ") ? fact : fact + kAfterTheTest, reason);
+  }
+}
+
 void fold_gpu(Gpu& gpu, const Gpu& later) {
+  keep_new_reasons(gpu.unknown, later.unknown);
   gpu.errors_during_test = rise_of(gpu.errors, later.errors, [&](const std::string& name) {
     return gpu.unknown.contains(name.substr(0, name.find('_')) + "_errors");
   });
@@ -51,6 +61,7 @@ void fold_gpu(Gpu& gpu, const Gpu& later) {
 }
 
 void fold_rdma_device(RdmaDevice& device, const RdmaDevice& later_device) {
+  keep_new_reasons(device.unknown, later_device.unknown);
   for_each_pair(
       device.ports, later_device.ports, &RdmaPort::number,
       [&](RdmaPort& port, const RdmaPort& later) {
@@ -84,9 +95,12 @@ void record_after_traffic(Node& node, const Node& after) {
                   device.errors_during_test =
                       rise_of(device.errors, later.errors, [](const auto&) { return false; });
                 });
-  // A GPU that fell off the bus has no address any more, only a reason under its index.
-  for (const auto& [fact, reason] : after.unknown) {
-    if (fact.starts_with("gpu ")) node.unknown.emplace(fact, reason);
+  keep_new_reasons(node.unknown, after.unknown);
+  const bool explained = std::ranges::any_of(
+      after.unknown, [](const auto& one) { return one.first.starts_with("gpu "); });
+  for (Gpu& gpu : node.gpus) {
+    if (explained || std::ranges::count(after.gpus, gpu.pci, &Gpu::pci) > 0) continue;
+    keep_new_reasons(gpu.unknown, {{"presence", "it is no longer listed"}});
   }
   if (node.host && node.host->cpu_quota && after.host && after.host->cpu_quota) {
     fold_cpu_quota(*node.host->cpu_quota, *after.host->cpu_quota);

@@ -56,11 +56,9 @@ void list_gpus(const Path& root, const PciDevices& bus, Node& node) {
     return std::ranges::find(bus, gpu.pci, &PciDevice::address) != bus.end();
   };
   const bool live = is_live_root(root);
-  bool from_nvml = false;
-  if (live ||
-      std::ranges::any_of(bus, [](const auto& one) { return gpu_vendor(one) == "nvidia"; })) {
-    from_nvml = read_nvml(node);
-  }
+  const int nvidia_gpus =
+      std::ranges::count_if(bus, [](const auto& one) { return gpu_vendor(one) == "nvidia"; });
+  bool from_nvml = (live || nvidia_gpus > 0) && read_nvml(node, nvidia_gpus);
   if (from_nvml && !live && !std::ranges::all_of(node.gpus, on_bus)) {
     node = {.unknown = {{"nvml", "this machine's GPUs are not those of the tree"}}};
     from_nvml = false;
@@ -114,21 +112,30 @@ Node collect_from_tree(const Path& root) {
   const BoundedTask surveying([root, survey] { survey_host(root, *survey); });
   auto names = list_folder(root / "sys/class/infiniband");
   std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
-  const auto devices = std::make_shared<std::vector<RdmaDevice>>(names.size());
+  // Empty for one that manages NVSwitches.
+  const auto devices = std::make_shared<std::vector<std::optional<RdmaDevice>>>(names.size());
   std::vector<BoundedTask> readers;
   readers.reserve(names.size());
   for (size_t i = 0; i < names.size(); ++i) {
-    readers.emplace_back([=, name = names[i]] { (*devices)[i] = read_rdma_device(root, name); });
+    readers.emplace_back([=, name = names[i]] {
+      const auto pci = read_pci_device(root / "sys/class/infiniband" / name / "device");
+      if (!pci || !manages_nvswitches(*pci)) (*devices)[i] = read_rdma_device(root, name);
+    });
   }
 
   Node node;
   const auto bus = read_pci_accelerators(root);
   list_gpus(root, bus.value_or(PciDevices{}), node);
+  std::vector<std::string> managers;
   for (size_t i = 0; i < names.size(); ++i) {
-    node.rdma.push_back(
-        readers[i].wait_until(deadline_s)
-            ? (*devices)[i]
-            : RdmaDevice{.name = names[i], .unknown = {{"ports", "sysfs did not answer in time"}}});
+    if (!readers[i].wait_until(deadline_s)) {
+      node.rdma.push_back(
+          {.name = names[i], .unknown = {{"ports", "sysfs did not answer in time"}}});
+    } else if ((*devices)[i]) {
+      node.rdma.push_back(*(*devices)[i]);
+    } else {
+      managers.push_back(names[i]);
+    }
   }
   auto nics = place_rdma_devices(root, node.rdma);
   if (surveying.wait_until(deadline_s)) {
@@ -140,6 +147,7 @@ Node collect_from_tree(const Path& root) {
     node.host.emplace();
     node.unknown["host"] = "sysfs did not answer in time";
   }
+  node.host->nvswitch_managers = managers;
   if (bus) {
     count_accelerators(*bus, *node.host);
   } else {
@@ -161,6 +169,14 @@ void apply_topology(const std::string& path, Node& node) {
   std::vector<Gpu> gpus;
   std::vector<PlacedNic> rdma, netdevs;
   for (const PciDevice& device : devices) {
+    if (manages_nvswitches(device)) {
+      for (const std::string& name : device.rdma_names) {
+        std::erase_if(node.rdma, [&](const RdmaDevice& known) { return known.name == name; });
+        std::erase(node.host->nvswitch_managers, name);
+        node.host->nvswitch_managers.push_back(name);
+      }
+      continue;
+    }
     if (gpu_vendor(device)) {
       const auto known = std::ranges::find(node.gpus, device.address, &Gpu::pci);
       gpus.push_back(known == node.gpus.end() ? gpu_at(device) : *known);

@@ -9,7 +9,7 @@ struct FactsOptions {
   std::string topology_xml;      // an hwloc export to read in place of this machine
 };
 
-// Returns within a few seconds even if NVML hangs. The caller sets the node's name and labels.
+// Returns even if NVML hangs. The caller sets the node's name and labels.
 // Throws InputError if an option names something that cannot be read.
 Node collect_facts(const FactsOptions& options = {});
 
@@ -29,5 +29,7 @@ std::optional<std::string> bind_near_gpu(const std::string& pci);
 
 // The NCCL-related settings in force, from the environment and nccl.conf, through an allow-list.
 std::map<std::string, std::string> effective_settings(const std::string& root = "/");
+// An NCCL in this process reads this machine's own files, whatever root the facts come from.
+std::map<std::string, std::string> settings_of_this_process(const std::string& root);
 
 }  // namespace diag

@@ -11,6 +11,9 @@ namespace {
 constexpr size_t kMostWarnings = 10;
 constexpr size_t kMostWarningsAlike = 2;  // one line for each NIC must not crowd out the rest
 constexpr size_t kLongestWarning = 400;
+// A healthy 2.32 gives the first wherever it has no RDMA. The call that meets the second returns
+// it.
+constexpr std::array kHarmlessWarnings = {"rma_socket requires GDRCopy", "algorithm/protocol"};
 
 // Moves past `mark`, if the text holds it.
 bool skip_past(std::string_view& text, std::string_view mark) {
@@ -110,6 +113,7 @@ void NcclLogReader::State::read_network_channel(std::string_view text) {
   const bool proxied = take_prefix(text, "(") && take_number(text) && take_prefix(text, ")");
   const bool gpudirect = take_prefix(text, "/GDRDMA");
   for (const char* suffix : {"(PCI)", "/Shared"}) take_prefix(text, suffix);
+  if (take_prefix(text, "/flush=")) take_until(text, " ");
   // RCCL goes on with " comm 0x... nRanks 16".
   if (!gpudirect && !text.empty() && !text.starts_with(" comm ")) return;
   communicator.channels.emplace(proxied, network, *index);
@@ -130,11 +134,14 @@ void NcclLogReader::State::read_channel(std::string_view text) {
 
 // The source file is kept: for an error such as "Cuda failure 999" it is the only clue.
 void NcclLogReader::State::read_warning(std::string_view before, std::string_view text) {
-  if (warnings.size() >= kMostWarnings) return;
+  const auto says = [&](std::string_view words) { return contains(text, words); };
+  if (warnings.size() >= kMostWarnings || std::ranges::any_of(kHarmlessWarnings, says)) return;
   std::string warning(text.substr(0, kLongestWarning));
   std::string shape = warning;
-  std::erase_if(shape, [](char letter) { return letter >= '0' && letter <= '9'; });
+  std::erase_if(shape, [](unsigned char letter) { return std::isxdigit(letter) != 0; });
+  // From 2.30.7 "FILE:LINE" is followed by " (FUNCTION)".
   before = trim(before);
+  if (before.ends_with(')')) before = before.substr(0, before.rfind(" ("));
   const std::string_view source = before.substr(before.find_last_of(" /") + 1);
   if (contains(source, ".") && contains(source, ":")) warning += fmt::format(" ({:.60})", source);
   if (std::ranges::count(warnings, warning) == 0 && warnings_alike[shape]++ < kMostWarningsAlike) {
@@ -153,6 +160,9 @@ void NcclLogReader::read_line(std::string_view line) {
   if (!skip_past(text, "NCCL INFO ")) return;
   if (take_prefix(text, "NET/")) {
     state_->read_network_line(text);
+  } else if (text.starts_with("Call to ibv_modify_qp failed")) {
+    // NCCL warns only after a minute of these, by when the worker may have been ended.
+    state_->read_warning("", text.substr(0, text.find(", retrying")));
   } else if (contains(text, " [Symmetric]: ")) {
     state_->communicator.symmetric = true;
   } else if (text.starts_with("Channel ") || text.starts_with("Ring ") ||

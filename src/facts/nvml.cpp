@@ -14,7 +14,8 @@
 namespace diag {
 namespace {
 
-constexpr double kNvmlStartS = 5;  // without persistence mode, starting NVML starts every GPU
+constexpr double kNvmlStartS = 5;
+constexpr double kGpuStartS = 3;  // without persistence mode, starting NVML starts every GPU
 constexpr double kNvmlAllFactsS = 5;
 constexpr double kNvmlFactS = 1.5;
 constexpr double kNvmlSampleS = 2;  // for a look at one GPU during the run
@@ -25,13 +26,14 @@ struct GpuFact {
 };
 
 // A call that hangs may hold a lock that later ones need, so those known to hang come last.
-constexpr std::array<GpuFact, 14> kGpuFacts{{
+constexpr std::array<GpuFact, 15> kGpuFacts{{
     {"model", read_gpu_model},
     {"uuid", read_gpu_uuid},
     {"serial", read_gpu_serial},
     {"vbios", read_gpu_vbios},
     {"processes", read_gpu_processes},
     {"utilization_percent", read_gpu_utilization},
+    {"persistence_mode", read_gpu_persistence_mode},
     {"pcie", read_gpu_pcie},
     {"pcie_errors", read_gpu_pcie_replays},
     {"ecc_errors", read_gpu_ecc},
@@ -164,8 +166,8 @@ std::string nvml_error_text(nvmlReturn_t result) {
 NvmlError::NvmlError(const char* function, nvmlReturn_t result)
     : std::runtime_error(fmt::format("{}: {}", function, nvml_error_text(result))), code(result) {}
 
-bool read_nvml(Node& node) {
-  const auto all = find_gpus(now_s() + kNvmlStartS, node.unknown);
+bool read_nvml(Node& node, int gpus_on_bus) {
+  const auto all = find_gpus(now_s() + kNvmlStartS + kGpuStartS * gpus_on_bus, node.unknown);
   if (!all) return false;
   const double start_s = now_s();
   const auto driver = std::make_shared<std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE>>();

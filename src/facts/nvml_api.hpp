@@ -45,6 +45,7 @@ void read_gpu_serial(const NvmlGpu& device, Gpu& gpu);
 void read_gpu_vbios(const NvmlGpu& device, Gpu& gpu);
 void read_gpu_processes(const NvmlGpu& device, Gpu& gpu);
 void read_gpu_utilization(const NvmlGpu& device, Gpu& gpu);
+void read_gpu_persistence_mode(const NvmlGpu& device, Gpu& gpu);
 void read_gpu_ecc(const NvmlGpu& device, Gpu& gpu);
 void read_gpu_remapped_rows(const NvmlGpu& device, Gpu& gpu);
 void read_gpu_pcie(const NvmlGpu& device, Gpu& gpu);

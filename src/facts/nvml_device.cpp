@@ -57,6 +57,12 @@ void read_gpu_utilization(const NvmlGpu& device, Gpu& gpu) {
   gpu.utilization_percent = utilization.gpu;
 }
 
+void read_gpu_persistence_mode(const NvmlGpu& device, Gpu& gpu) {
+  nvmlEnableState_t mode{};
+  NVML_CHECK(nvmlDeviceGetPersistenceMode, device.handle, &mode);
+  gpu.persistence_mode = mode == NVML_FEATURE_ENABLED;
+}
+
 void read_gpu_ecc(const NvmlGpu& device, Gpu& gpu) {
   unsigned long long count = 0;
   NVML_CHECK(nvmlDeviceGetTotalEccErrors, device.handle, NVML_MEMORY_ERROR_TYPE_UNCORRECTED,

@@ -47,13 +47,37 @@ constexpr std::array<std::pair<unsigned, const char*>, 6> kNvlinkCounters{{
     {NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_FAILED_EVENTS, "nvlink_failed_recoveries"},
 }};
 
-// The mask is a row of two-bit fields, in each of which 1 is true and 2 is false.
+// A field of the health mask, and its values that are faults. In the first four 1 is bad, and in
+// the others it is good.
+struct HealthField {
+  unsigned shift;
+  unsigned bits;
+  unsigned first_bad;
+  std::vector<const char*> faults;  // for that value and those after it
+};
+
 std::vector<std::string> fabric_faults(uint32_t mask) {
+#define HEALTH_FIELD(name, bad)                                                       \
+  NVML_GPU_FABRIC_HEALTH_MASK_SHIFT_##name, NVML_GPU_FABRIC_HEALTH_MASK_WIDTH_##name, \
+      NVML_GPU_FABRIC_HEALTH_MASK_##name##_##bad
+  const std::vector<HealthField> fields = {
+      {HEALTH_FIELD(DEGRADED_BW, TRUE), {"degraded_bandwidth"}},
+      {HEALTH_FIELD(ROUTE_RECOVERY, TRUE), {"route_recovery"}},
+      {HEALTH_FIELD(ROUTE_UNHEALTHY, TRUE), {"route_unhealthy"}},
+      {HEALTH_FIELD(ACCESS_TIMEOUT_RECOVERY, TRUE), {"access_timeout_recovery"}},
+      {HEALTH_FIELD(INCORRECT_CONFIGURATION, INCORRECT_SYSGUID),
+       {"incorrect_system_guid", "incorrect_chassis_serial", "no_partition", "insufficient_nvlinks",
+        "incompatible_gpu_firmware", "invalid_location", "gpu_state_invalid"}},
+      {HEALTH_FIELD(PARTITION_ASSIGNED, FALSE), {"partition_not_assigned"}},
+      {HEALTH_FIELD(GFM_STATE, DISCONNECTED), {"fabric_manager_disconnected"}},
+  };
+#undef HEALTH_FIELD
   std::vector<std::string> faults;
-  for (const char* fault :
-       {"degraded_bandwidth", "route_recovery", "route_unhealthy", "access_timeout_recovery"}) {
-    if ((mask & 3) == 1) faults.emplace_back(fault);
-    mask >>= 2;
+  for (const HealthField& field : fields) {
+    const unsigned value = mask >> field.shift & field.bits;
+    if (value >= field.first_bad && value - field.first_bad < field.faults.size()) {
+      faults.emplace_back(field.faults[value - field.first_bad]);
+    }
   }
   return faults;
 }
@@ -105,7 +129,10 @@ void read_gpu_nvlinks(const NvmlGpu& device, Gpu& gpu) {
   const auto common = read_link_field(device.handle, NVML_FI_DEV_NVLINK_SPEED_MBPS_COMMON, 1)[0];
   Nvlinks links;
   for (unsigned link = 0; link < count; ++link) {
-    nvmlEnableState_t state = states[link] == 0U ? NVML_FEATURE_DISABLED : NVML_FEATURE_ENABLED;
+    // An idle link sleeps, and is sound.
+    const bool usable = states[link] == uint64_t{NVML_NVLINK_STATE_ACTIVE} ||
+                        states[link] == uint64_t{NVML_NVLINK_STATE_SLEEP};
+    nvmlEnableState_t state = usable ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
     const auto result = states[link]
                             ? NVML_SUCCESS
                             : NVML_TRY(nvmlDeviceGetNvLinkState, device.handle, link, &state);

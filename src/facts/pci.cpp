@@ -11,6 +11,7 @@ namespace diag {
 namespace {
 
 constexpr unsigned kNvidiaVendor = 0x10de;
+constexpr unsigned kMellanoxVendor = 0x15b3;
 constexpr unsigned kAmdVendor = 0x1002;
 
 bool is_pci_address(std::string_view name) {
@@ -86,6 +87,26 @@ bool is_nvswitch(const PciDevice& device) {
   return device.vendor_id == kNvidiaVendor && device.class_id == 0x0680;
 }
 
+bool manages_nvswitches(const PciDevice& device) {
+  // Its link carries 3.9 GB/s, and that of any ConnectX-7 network card eight times as much.
+  constexpr double kMostLinkGbyte = 8;
+  if (device.vendor_id != kMellanoxVendor || device.class_id != 0x0207 ||
+      device.link_gbyte > kMostLinkGbyte) {
+    return false;
+  }
+  if (device.device_id == 0x1021 && device.subsystem_vendor_id == kMellanoxVendor &&
+      device.subsystem_device_id == 0x0087) {
+    return true;
+  }
+  // Only root may read the card's VPD, and only some of its functions carry the mark.
+  if (device.folder.empty()) return false;
+  const Path above = device.folder.parent_path();
+  return std::ranges::any_of(list_folder(above), [&](const std::string& name) {
+    return name.starts_with(card_of(device.address)) &&
+           contains(read_bytes(above / name / "vpd").value_or(""), "SMDL=SW_MNG");
+  });
+}
+
 std::optional<PciDevice> read_pci_device(const Path& link) {
   std::error_code error;
   PciDevice device;
@@ -105,6 +126,10 @@ std::optional<PciDevice> read_pci_device(const Path& link) {
   device.class_id = read_hex(device.folder / "class") >> 8;
   device.vendor_id = read_hex(device.folder / "vendor");
   device.device_id = read_hex(device.folder / "device");
+  device.subsystem_vendor_id = read_hex(device.folder / "subsystem_vendor");
+  device.subsystem_device_id = read_hex(device.folder / "subsystem_device");
+  device.link_gbyte = pcie_gbyte(read_link_generation(device.folder / "max_link_speed"),
+                                 read_link_width(device.folder / "max_link_width"));
   device.numa_node = read_number<int>(device.folder / "numa_node");
   return device;
 }

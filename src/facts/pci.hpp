@@ -10,6 +10,9 @@ struct PciDevice {
   unsigned class_id = 0;  // without the programming interface: 0x0302
   unsigned vendor_id = 0;
   unsigned device_id = 0;
+  unsigned subsystem_vendor_id = 0;
+  unsigned subsystem_device_id = 0;
+  std::optional<double> link_gbyte;  // the most that its link carries one way, in GB/s
   std::optional<int> numa_node;
   std::vector<std::string> bridges;  // from the host bridge down
   std::optional<std::string> model;
@@ -21,6 +24,8 @@ struct PciDevice {
 // "nvidia" or "amd" for a GPU that can compute, which a BMC's display adapter cannot.
 std::optional<std::string> gpu_vendor(const PciDevice& device);
 bool is_nvswitch(const PciDevice& device);
+// HGX B200 and B300 manage their NVSwitches through ConnectX-7 functions, which look like NICs.
+bool manages_nvswitches(const PciDevice& device);
 
 // The device at or above a sysfs link, such as class/infiniband/mlx5_0/device.
 std::optional<PciDevice> read_pci_device(const Path& link);

@@ -24,7 +24,8 @@ constexpr std::string_view kTextSettings =
     " NCCL_TUNER_PLUGIN NCCL_TUNER_CONFIG_PATH NCCL_VERSION NCCL_FASTRAK_IFNAME"
     " NCCL_FASTRAK_CTRL_DEV NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY NCCL_GPUDIRECTTCPX_CTRL_DEV"
     " NCCL_GPUDIRECTTCPX_SOCKET_IFNAME NCCL_GPUDIRECTTCPX_RX_BINDINGS"
-    " NCCL_GPUDIRECTTCPX_TX_BINDINGS ";
+    " NCCL_GPUDIRECTTCPX_TX_BINDINGS NCCL_CHECK_MODE NCCL_COMM_ID NCCL_DEBUG_FILE"
+    " NCCL_NETDEVS_POLICY NCCL_NET_MERGE_POLICY ";
 
 constexpr std::array kSecretWords{"TOKEN", "KEY", "SECRET", "PASS", "PWD", "CRED", "AUTH", "_PIN"};
 
@@ -81,6 +82,12 @@ std::map<std::string, std::string> effective_settings(const std::string& root) {
   for (const auto& [name, value] : variables) {
     if (const auto shown = reportable_value(name, value)) settings[name] = *shown;
   }
+  return settings;
+}
+
+std::map<std::string, std::string> settings_of_this_process(const std::string& root) {
+  auto settings = effective_settings("/");
+  settings.merge(effective_settings(root));
   return settings;
 }
 

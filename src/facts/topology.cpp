@@ -68,7 +68,10 @@ PciDevice describe_pci_object(hwloc_topology_t topology, hwloc_obj_t object) {
       .class_id = pci.class_id,
       .vendor_id = pci.vendor_id,
       .device_id = pci.device_id,
+      .subsystem_vendor_id = pci.subvendor_id,
+      .subsystem_device_id = pci.subdevice_id,
       .model = info_of(object, "PCIDevice")};
+  if (pci.linkspeed > 0) device.link_gbyte = pci.linkspeed;
   const auto nodes = cpu_numa_nodes(topology, hwloc_get_non_io_ancestor_obj(topology, object));
   if (nodes.size() == 1) device.numa_node = nodes[0];
   for (hwloc_obj_t above = object->parent; above->type == HWLOC_OBJ_BRIDGE; above = above->parent) {

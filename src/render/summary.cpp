@@ -189,8 +189,9 @@ std::vector<std::string> nodes_to_drain(const Report& report) {
   std::set<std::string> nodes;
   for (const Finding& finding : report.findings) {
     if (finding.severity != Severity::kFail || !blames_node(finding)) continue;
-    // A pod that was deleted or preempted says nothing against its node.
+    // Neither a pod that was deleted or preempted nor a setting says anything against its node.
     if (finding.evidence.contains("stopped_by_kubernetes")) continue;
+    if (finding.evidence.value("cause", Json()) == "nccl_setting") continue;
     for (const Suspect& suspect : finding.suspects) nodes.insert(suspect.node);
   }
   return {nodes.begin(), nodes.end()};

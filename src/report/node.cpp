@@ -31,6 +31,12 @@ bool is_empty_collection(const T& value, std::string_view key) {
 
 }  // namespace
 
+std::optional<double> pcie_gbyte(std::optional<int> generation, std::optional<int> width) {
+  constexpr std::array kLaneGbyte = {0.25, 0.5, 0.985, 1.969, 3.938, 7.563};
+  if (!generation || !width || *generation < 1 || *generation > 6 || *width < 1) return {};
+  return kLaneGbyte[*generation - 1] * *width;
+}
+
 DIAG_DEFINE_COMPACT_JSON(PcieLink, width, max_width, generation, max_generation)
 DIAG_DEFINE_COMPACT_JSON(Nvlinks, active, down, unread, to_switch, link_gbyte, lost_during_test)
 DIAG_DEFINE_COMPACT_JSON(Fabric, state, status, health_mask, faults, cluster_uuid, clique_id)
@@ -38,8 +44,8 @@ DIAG_DEFINE_COMPACT_JSON(GpuMemoryHealth, remapped_rows, remap_pending, remap_fa
 DIAG_DEFINE_COMPACT_JSON(GpuLoad, pcie, throttle)
 DIAG_DEFINE_COMPACT_JSON(Gpu, pci, vendor, model, uuid, serial, vbios, fault, numa_node,
                          nearest_nics, nic_distance, clique, pcie, under_load, nvlinks, fabric, p2p,
-                         memory, errors, errors_during_test, processes, utilization_percent, iommu,
-                         acs_bridges, unknown)
+                         memory, errors, errors_during_test, processes, utilization_percent,
+                         persistence_mode, iommu, acs_bridges, unknown)
 DIAG_DEFINE_COMPACT_JSON(Gid, index, address, type)
 DIAG_DEFINE_COMPACT_JSON(RdmaPort, number, state, physical_state, state_after_test, link_layer,
                          rate_gbit, netdev, mtu, gids, errors, errors_during_test, sent_bytes,
@@ -49,8 +55,9 @@ DIAG_DEFINE_COMPACT_JSON(RdmaDevice, name, pci, numa_node, model, firmware, rate
 DIAG_DEFINE_COMPACT_JSON(NetDevice, name, up, mtu, rate_gbit, addresses, errors, errors_during_test)
 DIAG_DEFINE_COMPACT_JSON(CpuQuota, cpus, periods, throttled_periods, throttled_share_during_test)
 DIAG_DEFINE_COMPACT_JSON(Host, cpu_model, cpus, numa_nodes, cpu_quota, kernel, virtual_machine,
-                         iommu_options, pci_gpus, nvswitches, peer_memory, dma_buf, imex_channels,
-                         memlock_unlimited, memlock_bytes, shm_bytes, shm_free_bytes)
+                         iommu_options, pci_gpus, nvswitches, nvswitch_managers, peer_memory,
+                         dma_buf, imex_channels, memlock_unlimited, memlock_bytes, shm_bytes,
+                         shm_free_bytes)
 DIAG_DEFINE_COMPACT_JSON(Node, name, labels, driver, host, gpus, rdma, netdevs, settings, unknown)
 
 }  // namespace diag

@@ -12,6 +12,8 @@
 namespace diag {
 
 using Reasons = std::map<std::string, std::string>;
+// Ends the name of a fact that was read before the traffic, and could not be read after it.
+inline constexpr const char* kAfterTheTest = " after the test";
 // Only the counters that are not zero.
 using Counters = std::map<std::string, uint64_t>;
 
@@ -21,6 +23,11 @@ struct PcieLink {
   std::optional<int> generation;  // an idle link drops to a low one
   std::optional<int> max_generation;
 };
+
+// The raw rate one way, in GB/s.
+std::optional<double> pcie_gbyte(std::optional<int> generation, std::optional<int> width);
+// A PCI address without its function. The functions of a card share its link.
+inline std::string card_of(const std::string& pci) { return pci.substr(0, pci.rfind('.')); }
 
 struct Nvlinks {
   int active = 0;
@@ -75,6 +82,7 @@ struct Gpu {
   std::optional<Counters> errors_during_test;
   std::optional<int> processes;  // compute processes before the traffic, ours included
   std::optional<int> utilization_percent;
+  std::optional<bool> persistence_mode;
   std::optional<std::string> iommu;  // "none", or its domain's type: "identity", "DMA", "DMA-FQ"
   std::optional<std::vector<std::string>> acs_bridges;  // those above it that redirect peer traffic
 };
@@ -144,6 +152,7 @@ struct Host {
   std::optional<std::vector<std::string>> iommu_options;  // from the kernel's command line
   std::optional<int> pci_gpus;  // on the bus, whether or not this process was given them
   std::optional<int> nvswitches;
+  std::vector<std::string> nvswitch_managers;  // RDMA devices that are no network ports
   // Which of "nv_mem", "nv_mem_nc" and "nvidia_peermem" sysfs shows.
   std::optional<std::vector<std::string>> peer_memory;
   std::optional<bool> dma_buf;  // the kernel and the GPU driver both offer it

@@ -18,8 +18,9 @@ DIAG_DEFINE_JSON(Measurement, step, round, collective, bytes, count, type, op, r
                  ranks, rank_time_us, time_us, algbw, busbw, wrong, iterations, spread, latency_us,
                  expected_busbw, library, source)
 DIAG_DEFINE_JSON(LibraryInfo, version, path)
-DIAG_DEFINE_JSON(Run, command, version, backend, libraries, image, machine_type, level, arguments,
-                 timeout_s, deadline_s, settings, started_at, duration_s, finished)
+DIAG_DEFINE_JSON(Run, command, version, backend, libraries, image, machine_type, rdma_expected,
+                 level, arguments, timeout_s, deadline_s, settings, started_at, duration_s,
+                 finished)
 DIAG_DEFINE_JSON(Gap, what, reason)
 DIAG_DEFINE_JSON(Share, tested, total)
 DIAG_DEFINE_JSON(Coverage, steps, nodes, nics, paths, window_registration, not_tested)

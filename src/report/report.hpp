@@ -27,6 +27,7 @@ struct Run {
   std::vector<LibraryInfo> libraries;
   std::optional<std::string> image;
   std::optional<std::string> machine_type;
+  std::optional<bool> rdma_expected;  // by the machine type
   std::optional<Level> level;
   std::vector<std::string> arguments;
   std::optional<double> timeout_s;

@@ -57,7 +57,10 @@ Sentence memlock_hit(const Case& c) {
 }
 
 Sentence same_gpu_twice(const Case& c) {
-  return sentence_if(c.says("Duplicate GPU detected"), "Two ranks were given the same GPU.");
+  const bool by_host_id = c.nodes.size() > 1 && c.nodes[0]->setting("NCCL_HOSTID") &&
+                          c.nodes[0]->setting("NCCL_HOSTID") == c.nodes[1]->setting("NCCL_HOSTID");
+  return sentence_if(c.says("Duplicate GPU detected") && !by_host_id,
+                     "Two ranks were given the same GPU.");
 }
 
 Sentence versions_differ(const Case& c) {
@@ -102,7 +105,7 @@ Sentence mnnvl_broken(const Case& c) {
 
 Sentence nvls_broken(const Case& c) {
   return sentence_if(c.cured_by == "nvls" || c.says("Failed to bind NVLink SHARP") ||
-                         (c.says("nvls.cc") && c.says("Cuda failure")),
+                         ((c.says("nvls.cc") || c.says("multicast.cc")) && c.says("Cuda failure")),
                      "NVLink SHARP (NVLS) fails, which points to a fabric manager in a bad state.");
 }
 
@@ -219,6 +222,16 @@ Sentence rdma_unanswered(const Case& c) {
   return sentence_if(retries_ran_out(c), "RDMA packets got no answer until the retries ran out.");
 }
 
+Sentence rdma_cannot_connect(const Case& c) {
+  return sentence_if(c.says("ibv_modify_qp failed"),
+                     "The NIC could not connect to its peer (ibv_modify_qp failed).");
+}
+
+Sentence rdma_cannot_register(const Case& c) {
+  return sentence_if(c.says("Call to ibv_reg_") && c.says("failed"),
+                     "The NIC could not register memory (ibv_reg_mr failed).");
+}
+
 // A refused connection is left out: that is also what a dead peer leaves behind.
 Sentence tcp_blocked(const Case& c) {
   return sentence_if(
@@ -233,7 +246,10 @@ Sentence gpu_taken(const Case& c) {
                      "The GPU or its memory is taken, most often by another process.");
 }
 
-constexpr std::array<Cause, 22> kCauses{{
+constexpr std::array<Cause, 25> kCauses{{
+    {"nccl_setting", CauseWeight::kShared, setting_at_fault,
+     "Mend or remove the setting, and run again. Look in the environment, /etc/nccl.conf and "
+     "~/.nccl.conf."},
     {"shm_too_small", CauseWeight::kShared, shm_full, nullptr},
     {"memlock_too_small", CauseWeight::kShared, memlock_hit, nullptr},
     {"duplicate_gpu", CauseWeight::kShared, same_gpu_twice, nullptr},
@@ -272,6 +288,11 @@ constexpr std::array<Cause, 22> kCauses{{
     {"rdma_unanswered", CauseWeight::kHint, rdma_unanswered,
      "Test the pair with ib_write_bw, at a large size too. Check the switches' MTU and routes, the "
      "GID index and lossless settings."},
+    {"rdma_connect_failed", CauseWeight::kHint, rdma_cannot_connect,
+     "On RoCE, check the NIC's address and that it can reach its gateway."},
+    {"rdma_registration_failed", CauseWeight::kOtherwise, rdma_cannot_register,
+     "Read the kernel log for errors of the NIC's driver and of nvidia-peermem, and reload them or "
+     "reboot."},
     {"tcp_blocked", CauseWeight::kHint, tcp_blocked,
      "Check the routes, and that no firewall or network policy closes the ephemeral TCP ports "
      "between the nodes."},

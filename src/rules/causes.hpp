@@ -37,6 +37,8 @@ struct Cause {
   const char* action;  // null for that of the rule with this id
 };
 
+std::optional<std::string> setting_at_fault(const Case& c);
+
 // The most specific first.
 std::span<const Cause> all_causes();
 

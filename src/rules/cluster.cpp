@@ -121,7 +121,10 @@ Cluster::Cluster(const Report& report)
   for (const NodeView& view : nodes) {
     if (!view.used_nics.empty()) ++nodes_with_traffic_[view.kind];
     nics_with_traffic_[view.kind] += view.used_nics.size();
-    for (const std::string& nic : view.used_nics) ++nic_users_[{view.kind, nic}];
+    for (const std::string& nic : view.used_nics) {
+      ++nic_users_[{view.kind, nic}];
+      uses_rdma = uses_rdma || view.rdma(nic) != nullptr;
+    }
   }
 }
 

@@ -42,6 +42,7 @@ class Cluster {
   std::vector<NodeView> nodes;
   bool on_gpus = false;     // NCCL's needs matter
   bool multi_node = false;  // there is traffic between nodes
+  bool uses_rdma = false;   // some node sent through an RDMA device
 
  private:
   const std::vector<Rank>& ranks_;

@@ -131,7 +131,7 @@ void merge(Finding& first, const Finding& next, size_t cluster_nodes) {
 }
 
 std::pair<const Cause*, std::string> find_cause(const Case& facts, bool has_proof) {
-  if (facts.cured_by.empty() && facts.text.empty()) return {};
+  if (facts.cured_by.empty() && facts.text.empty() && facts.symptom.kind != Kind::kSlow) return {};
   for (const Cause& cause : all_causes()) {
     if (has_proof && cause.weight >= CauseWeight::kOtherwise) continue;
     if (auto sentence = cause.test(facts)) return {&cause, *sentence};
@@ -169,6 +169,7 @@ class Explainer {
       std::string action = cause->weight == CauseWeight::kHint ? symptom.action : "";
       append_sentence(action, is_rule ? find_rule(cause->id)->action : cause->action);
       name_cause(symptom, cause->id, sentence, action);
+      if (cause->test == setting_at_fault) symptom.kind = Kind::kConfig;
       leading = is_rule ? fault_named(cause->id, symptom) : nullptr;
       shared_cause =
           cause->weight == CauseWeight::kShared ? static_cast<const void*>(cause) : leading;

@@ -148,6 +148,27 @@ void odd_nvlinks(const Cluster& cluster, Sightings& seen) {
   }
 }
 
+// Bridged cards leave links unused, and so do the A800 and the H800, which have eight.
+std::optional<Sighting> switch_links_down(const NodeView&, const Gpu& gpu) {
+  if (!gpu.nvlinks || gpu.nvlinks->to_switch.value_or(0) == 0 || gpu.nvlinks->down.empty() ||
+      (contains(gpu.model.value_or(""), "800") && gpu.nvlinks->active == 8)) {
+    return std::nullopt;
+  }
+  return Sighting{.text = fmt::format("has NVLink {} down, on a system of NVSwitches",
+                                      fmt::join(gpu.nvlinks->down, ", ")),
+                  .evidence = {{"nvlinks", *gpu.nvlinks}}};
+}
+
+// A dead NVSwitch takes the same links from every GPU, so none of them is odd.
+void nvlinks_down(const Cluster& cluster, Sightings& seen) {
+  Sightings odd;
+  odd_nvlinks(cluster, odd);
+  each_gpu<switch_links_down>(cluster, seen);
+  std::erase_if(seen, [&](const Sighting& one) {
+    return std::ranges::count(odd, one.where, &Sighting::where) > 0;
+  });
+}
+
 std::optional<Sighting> nvlink_lost(const NodeView&, const Gpu& gpu) {
   if (!gpu.nvlinks || gpu.nvlinks->lost_during_test.empty()) return std::nullopt;
   return Sighting{.text = fmt::format("lost NVLink {} during the test",
@@ -238,7 +259,8 @@ void nvml_hang(const Cluster& cluster, Sightings& seen) {
   const auto look = [&](const Suspect& where, const Reasons& unknown) {
     std::vector<std::string> late;
     for (const auto& [fact, reason] : unknown) {
-      if (reason.starts_with("NVML did not answer")) late.push_back(fact);
+      if (reason.starts_with("NVML did not answer") && !fact.ends_with(kAfterTheTest))
+        late.push_back(fact);
     }
     if (late.empty()) return;
     seen.push_back(
@@ -247,6 +269,26 @@ void nvml_hang(const Cluster& cluster, Sightings& seen) {
   for (const NodeView& view : cluster.nodes) {
     look(on_node(view), view.node.unknown);
     for (const Gpu& gpu : view.node.gpus) look(on_gpu(view, gpu), gpu.unknown);
+  }
+}
+
+void facts_lost(const Cluster& cluster, Sightings& seen) {
+  const auto look = [&](const Suspect& where, const Reasons& unknown) {
+    for (const auto& [fact, reason] : unknown) {
+      if (!fact.ends_with(kAfterTheTest)) continue;
+      seen.push_back({where,
+                      fmt::format("could not be read again ({}: {})", fact, reason),
+                      {{"fact", fact}, {"reason", reason}}});
+      return true;
+    }
+    return false;
+  };
+  for (const NodeView& view : cluster.nodes) {
+    if (look(on_node(view), view.node.unknown)) continue;
+    for (const Gpu& gpu : view.node.gpus) {
+      if (!gpu.fault) look(on_gpu(view, gpu), gpu.unknown);
+    }
+    for (const RdmaDevice& device : view.node.rdma) look(on_nic(view, device.name), device.unknown);
   }
 }
 
@@ -264,7 +306,7 @@ void gpu_health_unread(const Cluster& cluster, Sightings& seen) {
 
 constexpr Kinds kAnySymptom = kFailure | kSlowness | kWrongData;
 
-constexpr std::array<Rule, 13> kGpuRules{{
+constexpr std::array<Rule, 15> kGpuRules{{
     {"gpu_lost", Kind::kHardware, Severity::kFail, kAnySymptom, kBlocksTraffic, gpu_lost,
      "Drain the node, read the Xid lines in its kernel log, and reset the GPU or reboot. Replace "
      "it if this comes back."},
@@ -280,6 +322,10 @@ constexpr std::array<Rule, 13> kGpuRules{{
     {"odd_nvlinks", Kind::kHardware, Severity::kFail, kAnySymptom, 0, odd_nvlinks,
      "Drain the node and check nvidia-smi nvlink -s. Reset the GPU, and reseat it or its NVLink "
      "bridge if links stay down."},
+    {"nvlinks_down", Kind::kHardware, Severity::kWarn, kSlowness, kShared | kCoincidence,
+     nvlinks_down,
+     "Read the fabric manager's log, and the SXid lines in the kernel log. The same links down on "
+     "every GPU point to one NVSwitch."},
     {"nvlink_lost", Kind::kHardware, Severity::kFail, kAnySymptom, 0, each_gpu<nvlink_lost>,
      "Drain the node, and read the Xid and SXid lines in its kernel log."},
     {"odd_gpu_pcie", Kind::kHardware, Severity::kFail, kSlowness, 0, odd_gpu_pcie,
@@ -297,6 +343,9 @@ constexpr std::array<Rule, 13> kGpuRules{{
     {"nvml_hang", Kind::kHardware, Severity::kWarn, kFailure, kCoincidence, nvml_hang,
      "See whether nvidia-smi hangs too, and read the kernel log. Slow NVLink queries can mean a "
      "badly seated bridge, and a slow start that persistence mode is off."},
+    {"facts_lost", Kind::kHardware, Severity::kWarn, kFailure, kCoincidence, facts_lost,
+     "Errors that arose during the test could not be seen. Check that nvidia-smi answers, read the "
+     "kernel log, and run again."},
     {"gpu_health_unread", Kind::kConfig, Severity::kInfo, 0, kShared, gpu_health_unread,
      "On NVIDIA GPUs, give the container libnvidia-ml.so.1 (driver capability utility). On others, "
      "use the vendor's own tool."},

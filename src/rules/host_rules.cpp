@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/settings.hpp"
 #include "rules/ballot.hpp"
 #include "rules/rule.hpp"
 
@@ -26,8 +27,29 @@ bool needs_network(const Cluster& cluster) {
 }
 
 bool chose_sockets(const NodeView& view) {
-  return view.setting("NCCL_IB_DISABLE") == "1" ||
-         strcasecmp(view.setting("NCCL_NET").value_or("").c_str(), "socket") == 0;
+  return setting_against(view.node, NcclFeature::kRdma).has_value();
+}
+
+// Any Ethernet ConnectX is an RDMA device, whether or not RoCE was ever set up.
+bool rdma_is_meant(const Cluster& cluster, const NodeView& view) {
+  const bool has_fabric = std::ranges::any_of(view.node.rdma, [](const RdmaDevice& device) {
+    return std::ranges::any_of(device.ports, [](const RdmaPort& port) {
+      return is_active(port) && port.link_layer != "Ethernet";
+    });
+  });
+  return has_fabric || cluster.run.rdma_expected == true || cluster.uses_rdma;
+}
+
+Severity severity_of_sockets(const Cluster& cluster, const NodeView& view, double rdma_gbit) {
+  return rdma_gbit >= kFabricGbit && !chose_sockets(view) && rdma_is_meant(cluster, view)
+             ? Severity::kFail
+             : Severity::kWarn;
+}
+
+// ", under NAME=value", if any of them is set.
+std::string under_settings(const NodeView& view, const std::vector<std::string>& names) {
+  const auto settings = settings_among(view.node, names);
+  return settings.empty() ? "" : ", under " + join(settings);
 }
 
 // From 2.24 on NCCL usually shares host memory without /dev/shm, so this alone is no failure.
@@ -72,7 +94,7 @@ void rdma_inaccessible(const Cluster& cluster, Sightings& seen) {
     if (!all_refused && !(nccl_refused && view.node.rdma.empty())) continue;
     Severity severity = all_refused && needs_network(cluster) ? Severity::kWarn : Severity::kInfo;
     if (cluster.multi_node && view.took("NET/Socket")) {
-      severity = gbit >= kFabricGbit && !chose_sockets(view) ? Severity::kFail : Severity::kWarn;
+      severity = severity_of_sockets(cluster, view, gbit);
     }
     std::vector<std::string> names;
     for (const RdmaDevice& device : view.node.rdma) names.push_back(device.name);
@@ -89,12 +111,18 @@ void sockets_despite_rdma(const Cluster& cluster, Sightings& seen) {
     const double gbit = active_rdma_gbit(view, true);
     if (gbit == 0 || !view.took("NET/Socket")) continue;
     Json evidence = {{"rdma_gbit", gbit}, {"interfaces", view.used_nics}};
-    for (const char* name : {"NCCL_IB_DISABLE", "NCCL_NET", "NCCL_IB_HCA", "NCCL_NET_PLUGIN"}) {
-      put_field(evidence, name, view.setting(name));
+    // NCCL falls back to sockets when any setting keeps its RDMA transport from starting.
+    std::vector<std::string> names;
+    for (const auto& [name, value] : view.node.settings) {
+      if (name.starts_with("NCCL_IB_") || name == "NCCL_NET" || name == "NCCL_NET_PLUGIN") {
+        names.push_back(name);
+      }
     }
+    for (const std::string& name : names) put_field(evidence, name.c_str(), view.setting(name));
     seen.push_back(
-        {on_node(view), "sent its traffic over TCP sockets although it has RDMA", evidence,
-         gbit >= kFabricGbit && !chose_sockets(view) ? Severity::kFail : Severity::kWarn});
+        {on_node(view),
+         "sent its traffic over TCP sockets although it has RDMA" + under_settings(view, names),
+         evidence, severity_of_sockets(cluster, view, gbit)});
   }
 }
 
@@ -153,8 +181,10 @@ void gpudirect_off(const Cluster& cluster, Sightings& seen) {
     put_field(evidence, "library_version", view.library_version());
     put_field(evidence, "NCCL_NET_GDR_LEVEL", view.setting("NCCL_NET_GDR_LEVEL"));
     seen.push_back({on_node(view),
-                    fmt::format("sent its traffic through host memory, without GPUDirect RDMA{}",
-                                kReasons.at(static_cast<size_t>(Why))),
+                    fmt::format("sent its traffic through host memory, without GPUDirect RDMA{}{}",
+                                kReasons.at(static_cast<size_t>(Why)),
+                                under_settings(view, {"NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_READ",
+                                                      "NCCL_IB_HCA", "NCCL_TOPO_FILE"})),
                     evidence, expected ? Severity::kWarn : Severity::kInfo});
   }
 }
@@ -169,7 +199,8 @@ void imex_missing(const Cluster& cluster, Sightings& seen) {
   for (const NodeView& view : cluster.nodes) {
     const auto clique = clique_of(view);
     const auto& channels = view.host().imex_channels;
-    if (!clique || !channels || !channels->empty() || view.setting("NCCL_MNNVL_ENABLE") == "0")
+    if (!clique || !channels || !channels->empty() ||
+        setting_against(view.node, NcclFeature::kMultiNodeNvlink))
       continue;
     const bool needed = cliques.votes(*clique) > 1;
     seen.push_back({on_node(view),

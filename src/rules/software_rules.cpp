@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/settings.hpp"
 #include "rules/ballot.hpp"
 #include "rules/rule.hpp"
 
@@ -31,6 +32,23 @@ void duplicate_gpu(const Cluster& cluster, Sightings& seen) {
                       fmt::format("is shared by ranks {}", fmt::join(numbers, ", ")),
                       evidence});
     }
+  }
+}
+
+// NCCL tells hosts apart by this, so it takes the nodes' GPUs for duplicates of one another.
+void shared_host_id(const Cluster& cluster, Sightings& seen) {
+  if (cluster.has_argument("--share-gpu")) return;
+  std::map<std::string, std::vector<const NodeView*>> holders;
+  for (const NodeView& view : cluster.nodes) {
+    if (const auto id = setting_of(view.node, "NCCL_HOSTID")) holders[*id].push_back(&view);
+  }
+  for (const auto& [id, views] : holders) {
+    if (views.size() < 2) continue;
+    seen.push_back(
+        {{},
+         fmt::format("{} and {} both have NCCL_HOSTID={}, so NCCL takes them for one host",
+                     views[0]->name(), views[1]->name(), id),
+         {{"NCCL_HOSTID", id}, {"nodes_with_it", views.size()}}});
   }
 }
 
@@ -172,7 +190,9 @@ void loopback_interface(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-constexpr std::array<Rule, 8> kSoftwareRules{{
+constexpr std::array<Rule, 9> kSoftwareRules{{
+    {"shared_host_id", Kind::kConfig, Severity::kFail, kFailure | kSlowness, kShared,
+     shared_host_id, "Unset NCCL_HOSTID, or give each node a value of its own."},
     {"duplicate_gpu", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
      duplicate_gpu,
      "Start one rank for each GPU, and check that CUDA_VISIBLE_DEVICES does not pin them all to "

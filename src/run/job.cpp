@@ -25,6 +25,7 @@ Job::Job(const RunOptions& run_options, Report first, Delivery& out, Roll& roll,
       limits(limits_for(options, options.backend, roll.members.size())),
       start_s_(start_s) {
   if (!options.machine_type.empty()) machine = load_machine_type(options.machine_type);
+  if (machine && machine->nics) report.run.rdma_expected = true;
   list_ranks(roll.members);
 }
 
@@ -56,7 +57,7 @@ void Job::choose_backend(BackendKind backend) {
   for (Rank& rank : report.ranks) rank.nics = {setup_for(rank.rank).nic};
 }
 
-WorkerSetup Job::setup_for(int rank) const {
+WorkerSetup Job::setup_for(int rank, const std::set<Reach>& reaches) const {
   WorkerSetup setup{.backend = report.run.backend.value_or(BackendKind::kAuto),
                     .local_rank = report.ranks[rank].local_rank.value(),
                     .sysfs_root = options.sysfs_root};
@@ -67,8 +68,13 @@ WorkerSetup Job::setup_for(int rank) const {
   }
   if (!options.libraries.empty()) setup.library = options.libraries[0];
   if (machine) setup.defaults = machine->settings;
-  // With its last communicator, NCCL 2.28 and 2.29 forget the plugin that NCCL_NET_PLUGIN names.
-  setup.defaults.emplace("NCCL_NET_PLUGIN_REF_COUNT", "1");
+  for (const Override& one : overrides) {
+    if (reaches.contains(one.reach)) setup.overrides[one.name] = one.value;
+  }
+  // Its address also chose NCCL's interface.
+  if (setup.overrides.contains("NCCL_COMM_ID")) {
+    setup.defaults.emplace("NCCL_SOCKET_IFNAME", "=" + control_nics_[rank]);
+  }
   // The leading = asks for exact names: mlx5_1 alone would also match mlx5_10.
   if (!options.nics.empty()) setup.overrides["NCCL_IB_HCA"] = "=" + join(options.nics, ",");
   if (options.share_gpu) {
@@ -82,6 +88,15 @@ WorkerSetup Job::setup_for(int rank) const {
                            {"NCCL_MAX_CTAS", "2"}});
   }
   return setup;
+}
+
+bool Job::has_only_whole_nodes(const std::vector<int>& ranks) const {
+  std::map<size_t, size_t> ranks_by_node;
+  for (const int rank : ranks) ++ranks_by_node[node_index_[rank]];
+  return std::ranges::all_of(ranks_by_node, [&](const auto& one) {
+    return one.second >=
+           std::max(ranks_of_node_[one.first].size(), report.nodes[one.first].gpus.size());
+  });
 }
 
 uint64_t Job::buffer_limit_bytes() const {

@@ -4,7 +4,7 @@
 #include "diagnose/locator.hpp"
 #include "machine/machine_type.hpp"
 #include "run/delivery.hpp"
-#include "run/options.hpp"
+#include "run/overrides.hpp"
 
 namespace diag {
 
@@ -14,6 +14,7 @@ struct RetryCase {
   std::vector<int> ranks;
   std::vector<WorkerSetup> setups;
   MeasureSpec spec;
+  std::vector<std::vector<std::string>> nics;  // by position: those that NCCL chose
   double busbw = 0;
 };
 
@@ -28,6 +29,7 @@ class Job {
   Delivery& delivery;
   Session session;
   Limits limits;
+  std::vector<Override> overrides;
   std::optional<Locator> locator;
   std::vector<Finding> findings;           // the steps' own, beside the session's and the locator's
   std::vector<RetryCase> cases;            // that failed or gave wrong data
@@ -38,8 +40,9 @@ class Job {
 
   bool on_gpu() const { return report.run.backend != BackendKind::kCpu; }
   void choose_backend(BackendKind backend);
-  // With the user's settings.
-  WorkerSetup setup_for(int rank) const;
+  // With the site's settings, but for the overrides of these reaches.
+  WorkerSetup setup_for(int rank, const std::set<Reach>& reaches = {}) const;
+  bool has_only_whole_nodes(const std::vector<int>& ranks) const;
   // What every rank can spare for each of its two buffers.
   uint64_t buffer_limit_bytes() const;
 

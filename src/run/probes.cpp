@@ -59,7 +59,7 @@ class RoundRunner {
   }
 
   Team team_for(const Probe& probe, bool multi_node_nvlink) const {
-    Team team = make_team(job_, probe.ranks);
+    Team team = make_team(job_, probe.ranks, Settings::kProbe);
     const bool over_nics = probe.kind == ProbeKind::kLink && crosses_nodes(probe.ranks) &&
                            round_.step != "domain" && job_.on_gpu();
     for (size_t i = 0; over_nics && i < team.setups.size(); ++i) {
@@ -75,15 +75,15 @@ class RoundRunner {
   void measure_latency() {
     std::vector<Order> orders;
     for (size_t i = 0; i < teams_.size(); ++i) {
-      if (is_link(i))
-        orders.push_back({&teams_[i], {.bytes = 8, .iterations = kLatencyIterations}});
+      if (!is_link(i)) continue;
+      orders.push_back(
+          {&teams_[i], {.bytes = 8, .iterations = kLatencyIterations, .per_iteration = true}});
     }
     measure(job_, orders);
     for (size_t i = 0; i < teams_.size(); ++i) {
       if (!is_link(i) || !teams_[i].ok()) continue;
-      // Where each iteration has a time, the best one is the least disturbed by the host.
-      const Measurement ping = measurement_of(teams_[i], round_.step);
-      results_[i].latency_us = ping.spread ? ping.spread->min_us : ping.time_us;
+      // The best iteration is the least disturbed by the host.
+      results_[i].latency_us = measurement_of(teams_[i], round_.step).spread.value().min_us;
     }
   }
 
@@ -187,7 +187,7 @@ class RoundRunner {
     for (const int rank : team.ranks) {
       RetryCase& kept = job_.slowest_links[rank];
       if (kept.ranks.empty() || busbw < kept.busbw) {
-        kept = {Kind::kSlow, team.ranks, team.setups, team.spec, busbw};
+        kept = {Kind::kSlow, team.ranks, team.setups, team.spec, nics_of(team), busbw};
       }
     }
   }

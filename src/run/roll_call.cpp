@@ -15,7 +15,7 @@ std::vector<Team> node_leaders(const Job& job) {
 std::vector<Team> each_alone(const Job& job, const std::vector<int>& ranks) {
   std::vector<Team> teams;
   teams.reserve(ranks.size());
-  for (const int rank : ranks) teams.push_back(make_team(job, {rank}));
+  for (const int rank : ranks) teams.push_back(make_team(job, {rank}, Settings::kProbe));
   return teams;
 }
 
@@ -75,6 +75,13 @@ void note_gpus_without_rank(Job& job) {
                           .action = "Start one rank for each GPU."});
 }
 
+void note_settings(Job& job) {
+  // Again, since one of them depends on the library's version.
+  job.overrides = choose_overrides(job.report, job.options);
+  if (!job.overrides.empty()) job.findings.push_back(describe_overrides(job.overrides));
+  for (const Gap& gap : features_turned_off(job.report)) job.skip(gap.what, gap.reason);
+}
+
 void note_limits_of_this_run(Job& job) {
   if (job.on_gpu()) note_gpus_without_rank(job);
   if (!job.on_gpu()) {
@@ -125,9 +132,11 @@ void take_roll_call(Job& job) {
   });
   job.report.run.settings = job.report.nodes[0].settings;
 
+  if (job.on_gpu()) job.overrides = choose_overrides(job.report, job.options);
   auto workers = each_alone(job, job.whole_ranks());
   perform(job, pointers_to(workers), TaskKind::kOpen);
   note_library(job);
+  if (job.on_gpu()) note_settings(job);
   note_limits_of_this_run(job);
 
   for (const Finding& finding : apply_rules(job.report)) {
@@ -149,7 +158,7 @@ void take_closing_call(Job& job) {
       leaders.push_back(rank.rank);
     }
   }
-  gather_facts(job, each_alone(job, leaders), "counters",
+  gather_facts(job, each_alone(job, leaders), std::string("facts") + kAfterTheTest,
                [](Node& node, Node& after) { record_after_traffic(node, after); });
   auto workers = each_alone(job, everyone);
   perform(job, pointers_to(workers), TaskKind::kCancel);

@@ -9,6 +9,8 @@ namespace {
 
 // Filling or verifying on a busy host, which the other ranks must wait for.
 constexpr double kHostBytesPerSecond = 100e6;
+// NCCL connects to each peer of a send or receive at its first use. The time is assumed.
+constexpr double kConnectPerPeer_s = 0.25;
 constexpr size_t kMostCases = 1000;
 constexpr size_t kWarningsKept = 8;
 
@@ -71,7 +73,8 @@ void run_requests(Job& job, const std::vector<Request>& requests) {
     if (failed || !corruptions_of(team).empty()) {
       job.cases.push_back({failed ? Kind::kUnreachable : Kind::kCorruption, team.ranks, team.setups,
                            request.task.measure.value_or(
-                               brief_spec(job, Collective::kAllReduce, first_size_bytes(team)))});
+                               brief_spec(job, Collective::kAllReduce, first_size_bytes(team))),
+                           nics_of(team)});
     }
   }
 }
@@ -88,6 +91,12 @@ Request measure_request(const Job& job, const Order& order) {
   request.task.measure = team.spec;
   request.operation =
       fmt::format("{} of {}", name_of(order.spec.collective), format_bytes(order.spec.bytes));
+  const Collective collective = order.spec.collective;
+  if (job.on_gpu() && rate.bytes == 0 &&
+      (collective == Collective::kAllToAll || collective == Collective::kGather ||
+       collective == Collective::kScatter)) {
+    request.task.setup_timeout_s += kConnectPerPeer_s * static_cast<double>(team.ranks.size() - 1);
+  }
   const bool on_host = !job.on_gpu() || std::ranges::any_of(team.ranks, [&](int rank) {
     return job.report.ranks[rank].device.host_verification.has_value();
   });
@@ -129,9 +138,12 @@ Team::Rate Team::rate_of(const MeasureSpec& kind) const {
   return found == rates.end() ? Rate{} : found->second;
 }
 
-Team make_team(const Job& job, std::vector<int> ranks) {
+Team make_team(const Job& job, std::vector<int> ranks, Settings settings) {
+  std::set<Reach> reaches = {Reach::kEverything};
+  if (settings == Settings::kProbe) reaches.insert({Reach::kProbes, Reach::kPartialNodes});
+  if (!job.has_only_whole_nodes(ranks)) reaches.insert(Reach::kPartialNodes);
   Team team;
-  for (const int rank : ranks) team.setups.push_back(job.setup_for(rank));
+  for (const int rank : ranks) team.setups.push_back(job.setup_for(rank, reaches));
   team.ranks = std::move(ranks);
   return team;
 }
@@ -260,6 +272,13 @@ void set_time(Measurement& measurement, double time_us) {
   measurement.busbw =
       measurement.algbw * bus_factor(parse_name<Collective>(measurement.collective, "collective"),
                                      static_cast<int>(measurement.ranks.size()));
+}
+
+std::vector<std::vector<std::string>> nics_of(const Team& team) {
+  std::vector<std::vector<std::string>> nics;
+  nics.reserve(team.replies.size());
+  for (const Reply& reply : team.replies) nics.push_back(reply.path.value_or(TrafficPath{}).nics);
+  return nics;
 }
 
 std::vector<Corruption> corruptions_of(const Team& team) {

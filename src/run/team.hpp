@@ -25,7 +25,9 @@ struct Order {
   MeasureSpec spec;
 };
 
-Team make_team(const Job& job, std::vector<int> ranks);
+// Training's settings are the site's own. A probe's are those that let it judge the hardware.
+enum class Settings { kTraining, kProbe };
+Team make_team(const Job& job, std::vector<int> ranks, Settings settings = Settings::kTraining);
 std::vector<Team*> pointers_to(std::vector<Team>& teams);
 
 // A task that needs no communicator, such as kFacts.
@@ -46,5 +48,7 @@ MeasureSpec brief_spec(const Job& job, Collective collective, uint64_t bytes);
 Measurement measurement_of(const Team& team, const std::string& step);
 void set_time(Measurement& measurement, double time_us);
 std::vector<Corruption> corruptions_of(const Team& team);
+// For each rank, those that its log has named in this communicator.
+std::vector<std::vector<std::string>> nics_of(const Team& team);
 
 }  // namespace diag

@@ -1,4 +1,5 @@
 #include "base/text.hpp"
+#include "report/settings.hpp"
 #include "run/outcomes.hpp"
 #include "run/steps.hpp"
 
@@ -18,20 +19,21 @@ std::vector<Team> nvlink_domains(Job& job) {
   std::map<std::string, std::vector<int>> domains;
   for (const auto& ranks : job.whole_nodes()) {
     const Node& node = job.node_of(ranks[0]);
-    const bool in_clique = !node.gpus.empty() && node.gpus[0].clique;
+    const bool in_clique = !node.gpus.empty() && node.gpus[0].clique &&
+                           !setting_against(node, NcclFeature::kMultiNodeNvlink);
     auto& domain = domains[in_clique ? "clique " + *node.gpus[0].clique : node.name];
     domain.insert(domain.end(), ranks.begin(), ranks.end());
   }
   std::vector<Team> teams;
   for (const auto& [name, ranks] : domains) {
-    Team& team = teams.emplace_back(make_team(job, ranks));
+    Team& team = teams.emplace_back(make_team(job, ranks, Settings::kProbe));
     team.tentative = true;
     for (WorkerSetup& setup : team.setups) setup.log_tuning = true;
   }
   return teams;
 }
 
-Window outcome_of(const Team& team) {
+Window reported_outcome(const Team& team) {
   if (team.failure) {
     if (team.failure->cause == Failure::Cause::kUnsupported) return Window::kUnsupportedHere;
     return team.failure->attribution.timed_out ? Window::kHung : Window::kFailed;
@@ -41,6 +43,33 @@ Window outcome_of(const Team& team) {
     worst = std::max(worst, reply.measured->registered.value());
   return worst == Registered::kYes ? Window::kWorking
                                    : parse_name<Window>(name_of(worst), "window");
+}
+
+// NCCL reports success where windows are off, and 2.27 even gives a window that does nothing.
+std::optional<std::string> why_windows_are_off(Job& job, const Team& team, Window reported) {
+  if (reported == Window::kNotInLibrary || reported >= Window::kFailed) return std::nullopt;
+  const DeviceInfo& device = job.report.ranks[team.ranks[0]].device;
+  const bool none_given = reported == Window::kSilentlyNot;
+  for (const int rank : team.ranks) {
+    const Node& node = job.node_of(rank);
+    if (const auto setting = setting_against(node, NcclFeature::kWindows)) {
+      return *setting + " turns it off";
+    }
+    if (none_given && number_setting_of(node, "NCCL_LOCAL_REGISTER") == 0) {
+      return "NCCL_LOCAL_REGISTER=0 turns it off";
+    }
+    if (none_given && device.backend == BackendKind::kRccl &&
+        number_setting_of(node, "NCCL_CUMEM_ENABLE") != 1) {
+      return "RCCL needs NCCL_CUMEM_ENABLE=1 for it";
+    }
+  }
+  // 2.27 runs a symmetric kernel wherever it can, so an ordinary one shows that it cannot.
+  const bool idle_window = reported == Window::kWorking && team.ranks.size() > 1 &&
+                           !team.replies[0].used_symmetric_kernel &&
+                           device.backend == BackendKind::kNccl &&
+                           device.library_version.value_or("").starts_with("2.27.");
+  if (!idle_window && reported != Window::kUnsupportedHere) return std::nullopt;
+  return "NCCL does not support it here";
 }
 
 // One finding for all the domains that share an outcome, unless they are the exception.
@@ -64,9 +93,7 @@ void report_trouble(Job& job, Window outcome, const std::vector<const Team*>& tr
     } else {
       finding.severity = Severity::kWarn;
       finding.summary = "NCCL accepted a window and did not register it " + where;
-      finding.action =
-          "Symmetric kernels will not be used. Check NCCL_CUMEM_ENABLE, "
-          "NCCL_WIN_ENABLE and NCCL_LOCAL_REGISTER.";
+      finding.action = "Symmetric kernels will not be used. Read NCCL's log at the level INFO.";
     }
     if (exceptional && node == job.report.ranks[team->ranks.back()].node) {
       finding.scope = Scope::kNode;
@@ -104,11 +131,16 @@ void probe_windows(Job& job) {
   for (const Order& order : orders) {
     const Team& team = *order.team;
     if (team.failure && team.failure->cause == Failure::Cause::kCulprit) continue;
-    by_outcome[outcome_of(team)].push_back(&team);
+    Window outcome = reported_outcome(team);
+    if (const auto reason = why_windows_are_off(job, team, outcome)) {
+      outcome = Window::kUnsupportedHere;
+      job.skip(what, *reason);
+    }
+    by_outcome[outcome].push_back(&team);
     if (!team.ok()) continue;
     job.report.measurements.push_back(measurement_of(team, "window"));
     if (const auto corruption = corruption_finding(job, team)) job.findings.push_back(*corruption);
-    if (outcome_of(team) == Window::kWorking && !team.replies[0].used_symmetric_kernel) {
+    if (outcome == Window::kWorking && !team.replies[0].used_symmetric_kernel) {
       job.skip("symmetric kernels", "the window was registered, but NCCL chose an ordinary kernel");
     }
   }
@@ -116,7 +148,6 @@ void probe_windows(Job& job) {
   for (const auto& [outcome, members] : by_outcome) {
     job.report.coverage.window_registration = name_of(outcome);
     if (outcome == Window::kNotInLibrary) job.skip(what, "it needs NCCL 2.27 or later");
-    if (outcome == Window::kUnsupportedHere) job.skip(what, "NCCL does not support it here");
     if (outcome >= Window::kSilentlyNot) report_trouble(job, outcome, members, orders.size());
   }
   job.complete({"window"});

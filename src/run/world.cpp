@@ -1,4 +1,6 @@
 #include "base/clock.hpp"
+#include "base/text.hpp"
+#include "report/settings.hpp"
 #include "run/outcomes.hpp"
 #include "run/steps.hpp"
 
@@ -17,18 +19,24 @@ class WorldSweep {
     std::optional<Finding> first_failure;
     while (leave_out_culprits()) {
       Team team = make_team(job_, job_.whole_ranks());
+      // No probe ran under these settings, so they may be why a worker fails.
+      team.tentative = !untried_settings().empty();
       job_.announce(fmt::format("world: {} ranks", team.ranks.size()));
       connect(job_, {&team});
-      while (next_ < plan_.size() && sweep(team, plan_[next_])) ++next_;
+      for (; next_ < plan_.size() && team.ok(); ++next_) {
+        if (!sweep(team, plan_[next_]) && !skip_if_refused(team, plan_[next_])) break;
+      }
       disconnect(job_, {&team});
       if (corruption_) return locate_corruption();
-      if (team.ok()) {
-        if (first_failure) note_passing_failure(*first_failure);
-        measure_floors();
-        return job_.complete({"world"});
-      }
-      if (team.failure->cause == Failure::Cause::kCulprit) continue;
-      if (first_failure) {
+      if (team.ok()) return conclude(first_failure);
+      if (team.failure->cause == Failure::Cause::kCulprit || team.ranks != job_.whole_ranks())
+        continue;
+      if (first_failure || team.failure->cause == Failure::Cause::kUnsupported) {
+        first_failure.reset();
+        if (team.tentative) {
+          drop_untried_settings(failure_finding(job_, team));
+          continue;
+        }
         job_.findings.push_back(failure_finding(job_, team));
         return job_.skip("the rest of the world sweep", "it failed twice");
       }
@@ -42,6 +50,49 @@ class WorldSweep {
   }
 
  private:
+  // Those of the site's that the probes replaced.
+  std::vector<std::string> untried_settings() const {
+    std::vector<std::string> settings;
+    for (const Override& one : job_.overrides) {
+      if (one.reach != Reach::kEverything) settings.push_back(one.name + "=" + one.site_value);
+    }
+    return settings;
+  }
+
+  void drop_untried_settings(Finding failure) {
+    failure.scope = Scope::kCluster;
+    failure.suspects.clear();
+    failure.evidence["cured_by"] = "settings";
+    failure.evidence["settings"] = untried_settings();
+    under_site_settings_ = {std::move(failure), job_.whole_ranks().size()};
+    for (Override& one : job_.overrides) one.reach = Reach::kEverything;
+  }
+
+  void conclude(const std::optional<Finding>& first_failure) {
+    if (first_failure) note_passing_failure(*first_failure);
+    // It is no cure if a node had to be left out as well.
+    if (under_site_settings_ && under_site_settings_->second == job_.whole_ranks().size()) {
+      job_.findings.push_back(under_site_settings_->first);
+    } else if (under_site_settings_) {
+      job_.skip("the world sweep under the site's own settings", "it failed beside another fault");
+    }
+    if (!under_site_settings_) measure_floors();
+    job_.complete({"world"});
+  }
+
+  // A site may choose an algorithm that only some collectives have. Any job needs all_reduce.
+  bool skip_if_refused(Team& team, Collective collective) {
+    if (team.ok() || team.failure->cause != Failure::Cause::kUnsupported ||
+        collective == Collective::kAllReduce) {
+      return false;
+    }
+    team.failure.reset();
+    const auto settings = settings_among(job_.node_of(team.ranks[0]), {"NCCL_ALGO", "NCCL_PROTO"});
+    job_.skip(name_of(collective) + " in the world sweep",
+              "NCCL has no algorithm for it under " + join(settings));
+    return true;
+  }
+
   size_t failures_located() const {
     return std::ranges::count_if(job_.symptoms(), [](const Finding& finding) {
       return finding.severity == Severity::kFail && finding.kind != Kind::kSlow;
@@ -197,6 +248,8 @@ class WorldSweep {
   std::vector<Collective> plan_;
   size_t next_ = 0;
   std::optional<Finding> corruption_;
+  std::optional<std::pair<Finding, size_t>>
+      under_site_settings_;  // a failure, and over how many ranks
 };
 
 }  // namespace

@@ -15,8 +15,8 @@ namespace diag {
 namespace {
 
 // Collection bounds each of its calls; this is for what it cannot bound, such as a stuck sysfs
-// read.
-constexpr double kLeastFactsTimeout_s = 20;
+// read. NVML may take 53 s to start on 16 GPUs.
+constexpr double kLeastFactsTimeout_s = 65;
 
 [[noreturn]] void exit_on_gloo_error() {
   try {
@@ -63,6 +63,7 @@ class Worker {
       case TaskKind::kFacts:
         progress_->enter(Phase::kFacts, std::max(budget_s, kLeastFactsTimeout_s));
         reply.facts = collect_facts({.sysfs_root = task.setup.sysfs_root});
+        reply.facts->settings = settings_of_this_process(task.setup.sysfs_root);
         break;
       case TaskKind::kOpen:
         open(task, reply);

@@ -65,8 +65,8 @@ auto& save_proxy_op_start = *new std::string;
 
 int drop_proxy_op(void* comm, void* operation, bool* is_needed) {
   // The proxy must meet this fault itself, and the worker does not outlive it.
-  if (standin::fault_of("retries_run_out", {.gpu = standin::current_device(),
-                                            .nics = connected_nics()})) {
+  if (standin::fault_of("retries_run_out",
+                        {.gpu = standin::current_device(), .nics = connected_nics()})) {
     overwrite(save_proxy_op, save_proxy_op_start, PROT_READ | PROT_EXEC);
     return reinterpret_cast<decltype(&drop_proxy_op)>(save_proxy_op)(comm, operation, is_needed);
   }

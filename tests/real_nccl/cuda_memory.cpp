@@ -111,7 +111,9 @@ Fakes cuda_memory_fakes() {
         "cuMulticastBindAddr", "cuMulticastBindMem", "cuMulticastUnbind", "cuPointerSetAttribute"},
        [] { return 0; }},
       {{"cudaMemGetInfo"},
-       [](size_t* unused, size_t* all) { return give(unused, kMemoryBytes) + give(all, kMemoryBytes); }},
+       [](size_t* unused, size_t* all) {
+         return give(unused, kMemoryBytes) + give(all, kMemoryBytes);
+       }},
       {{"cudaMalloc", "cudaMallocAsync", "cudaMallocFromPoolAsync"}, allocate_on_device},
       {{"cudaFree", "cudaFreeAsync", "cudaIpcCloseMemHandle"}, free_on_device},
       {{"cudaHostAlloc", "cudaMallocHost"},
@@ -132,7 +134,9 @@ Fakes cuda_memory_fakes() {
       {{"cuPointerGetAttribute"}, read_pointer_attribute},
       {{"cudaIpcGetMemHandle"}, export_for_ipc},
       {{"cudaIpcOpenMemHandle"},
-       [](void** out, IpcHandle handle) { return place_physical(out, import_physical(handle.name)); }},
+       [](void** out, IpcHandle handle) {
+         return place_physical(out, import_physical(handle.name));
+       }},
 
       {{"cuMemGetAllocationGranularity", "cuMulticastGetGranularity"},
        [](size_t* bytes) { return give(bytes, kGranuleBytes); }},
@@ -150,7 +154,9 @@ Fakes cuda_memory_fakes() {
       {{"cuMemExportToShareableHandle"}, export_allocation},
       {{"cuMemImportFromShareableHandle"}, import_allocation},
       {{"cuMemGetAllocationPropertiesFromHandle"},
-       [](CUmemAllocationProp* out, Physical* physical) { return give(out, physical->properties); }},
+       [](CUmemAllocationProp* out, Physical* physical) {
+         return give(out, physical->properties);
+       }},
       {{"cuMemRetainAllocationHandle"}, retain_allocation},
       {{"cuMemGetAddressRange"}, find_address_range},
   };

@@ -92,7 +92,8 @@ std::array<const void*, 19> ncclNetPlugin_v8 = {
     entry([](int* count) { return fake::give(count, groups.size()); }),
     entry(describe_group),
     entry([](int device, void*, NicGroup** out) { return fake::give(out, &groups.at(device)); }),
-    entry([](int device, void*, NicGroup** out) { return open_connection(&groups.at(device), out); }),
+    entry(
+        [](int device, void*, NicGroup** out) { return open_connection(&groups.at(device), out); }),
     entry(open_connection),  // accept
     entry([](void* comm, void*, size_t, int, void** region) { return fake::give(region, comm); }),
     nullptr,            // register with DMA-BUF

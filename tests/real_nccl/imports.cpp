@@ -1,8 +1,10 @@
-// The files and libraries that NCCL opens. Only NCCL's own calls are answered here, because
+// NCCL's calls of the C library. Only its own are answered here, because
 // nccl-diag loads the real libibverbs through Gloo.
 #include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include "real_nccl/fakes.hpp"
@@ -36,6 +38,16 @@ std::string staged(const char* path) {
   return of_machine ? standin::setting("STANDIN_ROOT") + name : name;
 }
 
+// NCCL spins on its sockets, which leaves a few cores no time for the ranks that it waits for.
+ssize_t rest_if_empty(int socket, ssize_t result) {
+  if (result >= 0 || errno != EAGAIN) return result;
+  pollfd waiting{socket, POLLIN, 0};
+  const timespec patience{.tv_nsec = 500'000};
+  ppoll(&waiting, 1, &patience, nullptr);
+  errno = EAGAIN;
+  return result;
+}
+
 }  // namespace
 
 Fakes import_fakes() {
@@ -52,6 +64,14 @@ Fakes import_fakes() {
       {{"open"},
        [](const char* path, int flags, int mode) {
          return open(staged(path).c_str(), flags, mode);
+       }},
+      {{"recv"},
+       [](int socket, void* data, size_t bytes, int flags) {
+         return rest_if_empty(socket, recv(socket, data, bytes, flags));
+       }},
+      {{"accept"},
+       [](int socket, sockaddr* peer, socklen_t* room) {
+         return rest_if_empty(socket, accept(socket, peer, room));
        }},
       {{"opendir"}, [](const char* path) { return opendir(staged(path).c_str()); }},
   };

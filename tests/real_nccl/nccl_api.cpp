@@ -59,19 +59,27 @@ Result call(void* library, const char* name, Arguments... arguments) {
   return reinterpret_cast<Result (*)(Arguments...)>(dlsym(library, name))(arguments...);
 }
 
-template <class Result = int, class... Arguments>
-Result on_real(const char* name, Arguments... arguments) {
+void* real_library() {
   static void* const library = [] {
     standin::defer_to_real_nccl(fake::connected_nics);
     return fake::open_nccl(PACKAGED_NCCL);
   }();
-  return call<Result>(library, name, for_real(arguments)...);
+  return library;
+}
+
+void* standin_library() {
+  static void* const library = dlopen(STANDIN_NCCL, RTLD_NOW | RTLD_LOCAL);
+  return library;
+}
+
+template <class Result = int, class... Arguments>
+Result on_real(const char* name, Arguments... arguments) {
+  return call<Result>(real_library(), name, for_real(arguments)...);
 }
 
 template <class Result = int, class... Arguments>
 Result on_standin(const char* name, Arguments... arguments) {
-  static void* const library = dlopen(STANDIN_NCCL, RTLD_NOW | RTLD_LOCAL);
-  return call<Result>(library, name, for_standin(arguments)...);
+  return call<Result>(standin_library(), name, for_standin(arguments)...);
 }
 
 bool has_failed(int code) { return code != kSuccess && code != kInProgress; }
@@ -115,7 +123,8 @@ int ncclCommInitRank(Comms** out, int ranks, UniqueId id, int rank) {
   memcpy(standins.bytes, id.bytes + kStandinIdOffset, kStandinIdBytes);
   memset(id.bytes + kStandinIdOffset, 0, kStandinIdBytes);
   auto* comms = new Comms;
-  if (const int code = settled(comms, on_real(__func__, &comms->real, ranks, id, rank))) return code;
+  if (const int code = settled(comms, on_real(__func__, &comms->real, ranks, id, rank)))
+    return code;
   *out = comms;
   return on_standin(__func__, &comms->standin, ranks, standins, rank);
 }

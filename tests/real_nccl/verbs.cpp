@@ -61,9 +61,9 @@ int poll_completions(ibv_cq* queue, int, ibv_wc* out) {
 int post_send(ibv_qp* pair, ibv_send_wr* work, ibv_send_wr**) {
   if (!has_fault("retries_run_out", pair->context)) return 0;
   static_cast<CompletionQueue*>(pair->send_cq)->failed = ibv_wc{.wr_id = work->wr_id,
-                                                               .status = IBV_WC_RETRY_EXC_ERR,
-                                                               .vendor_err = 129,
-                                                               .qp_num = pair->qp_num};
+                                                                .status = IBV_WC_RETRY_EXC_ERR,
+                                                                .vendor_err = 129,
+                                                                .qp_num = pair->qp_num};
   return 0;
 }
 

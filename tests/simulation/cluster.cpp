@@ -181,7 +181,7 @@ ProbeResult Cluster::answer_link(const Probe& probe, const TrunkLoad& load,
         scatter(design.noise.reading, side) *
         link_rate(rank, probe.ranks[1 - side], pins[side], pins[1 - side], load, users));
     latency = std::max(latency, gpus[rank].latency);
-    TrafficPath& path = result.paths.emplace_back(TrafficPath{.transports = {"NET/IB"}});
+    TrafficPath& path = result.paths.emplace_back(TrafficPath{.transports = {design.transport}});
     for (int which = 0; which < design.nics_per_rank; ++which) {
       if (pins[side].empty() || pins[side] == nic_name(rank, which))
         path.nics.push_back(nic_name(rank, which));

@@ -43,6 +43,7 @@ struct Design {
   double efficiency = 39.7 / 50;  // what a healthy link reaches, of the line rate
   Noise noise = kH100Noise;
   std::string nic_prefix = "mlx5_";
+  std::string transport = "NET/IB";
 };
 
 Design lab_design(int hosts = 16, int rails = 2);

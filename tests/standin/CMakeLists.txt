@@ -26,6 +26,11 @@ standin_library(standin_hip hip_api.cpp amdhip64 6)
 standin_library(standin_rccl nccl_api.cpp rccl 1 -Wl,--no-as-needed standin_hip)
 target_compile_definitions(standin_rccl PRIVATE VERSION=22105 RCCL)
 
+standin_library(standin_rccl_2.27.7 nccl_api.cpp rccl 1 -Wl,--no-as-needed standin_hip)
+target_compile_definitions(standin_rccl_2.27.7 PRIVATE VERSION=22707 RCCL)
+set_target_properties(standin_rccl_2.27.7 PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/rccl-2.27.7)
+
 foreach(version 2.18.5 2.23.4 2.26.5 2.27.7 2.28.9 2.29.2 2.32.3)
   standin_library(standin_nccl_${version} nccl_api.cpp nccl 2)
   define_nccl_version(standin_nccl_${version} ${version})

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 
 namespace diag {
 namespace {
@@ -47,10 +48,14 @@ void GpuCommunicator::settle(const char* call_name, int code) {
   if (code == kNcclSuccess || code == kNcclInProgress) {
     while ((code = state()) == kNcclInProgress) std::this_thread::yield();
   }
-  // NCCL's codes do not tell a local cause from the echo of a peer's.
-  if (code != kNcclSuccess) {
-    throw BackendError(ErrorKind::kCommunication, nccl_.describe(call_name, code));
+  if (code == kNcclSuccess) return;
+  const std::string words = nccl_.describe(call_name, code);
+  // NCCL_ALGO or NCCL_PROTO leaves the collective no way to run, and all ranks refuse it alike.
+  if (code == kNcclInvalidUsage && contains(words, "algorithm/protocol")) {
+    throw BackendError(ErrorKind::kUnsupported, words);
   }
+  // NCCL's other codes do not tell a local cause from the echo of a peer's.
+  throw BackendError(ErrorKind::kCommunication, words);
 }
 
 int GpuCommunicator::state() const {

@@ -4,6 +4,7 @@
 
 #include "backend/gpu/communicator.hpp"
 #include "backend/gpu/device_data.hpp"
+#include "base/process.hpp"
 #include "base/text.hpp"
 
 namespace diag {
@@ -22,6 +23,10 @@ class GpuBackend final : public Backend {
     const float zero = 0;
     scratch_ = allocate(sizeof zero);
     device_.upload(scratch_, &zero, sizeof zero);
+    // NCCL has now copied nccl.conf into the environment. It takes even a blank value of this for
+    // an address, which would then be that of every communicator.
+    unsetenv("NCCL_COMM_ID");
+    keep_network_plugin();
   }
 
   const DeviceInfo& info() const override { return info_; }
@@ -62,11 +67,23 @@ class GpuBackend final : public Backend {
   }
 
  private:
+  // NCCL may end its network plugin with a process's last communicator and start it again for the
+  // next. EFA's refuses that, and NCCL then takes TCP. So one communicator is never closed.
+  void keep_network_plugin() {
+    // A graph names all of a node's GPUs. Replacing a value is safe beside NCCL's threads.
+    const auto graph_file = get_env("NCCL_GRAPH_FILE");
+    if (graph_file) setenv("NCCL_GRAPH_FILE", "/dev/null", 1);
+    lasting_ = make_communicator(0, 1);
+    lasting_->connect(lasting_->offer());
+    if (graph_file) setenv("NCCL_GRAPH_FILE", graph_file->c_str(), 1);
+  }
+
   Nccl nccl_;
   Device device_;
   DeviceData data_;
   DeviceInfo info_;
   void* scratch_ = nullptr;
+  std::unique_ptr<Communicator> lasting_;
 };
 
 }  // namespace

@@ -11,6 +11,7 @@ struct NcclUniqueId {
 };
 
 inline constexpr int kNcclSuccess = 0;
+inline constexpr int kNcclInvalidUsage = 5;
 inline constexpr int kNcclInProgress = 7;
 inline constexpr int kNcclSymmetricWindow = 1;
 

@@ -21,13 +21,14 @@ double to_number(const std::string& text) {
 
 Fault parse_fault(const std::string& entry) {
   static const auto& kinds = *new std::set<std::string>{
-      "slow",        "corrupt",      "hang",        "async_error",  "device_error",
-      "crash",       "abort_hangs",  "init_hangs",  "init_fails",   "driver_error",
-      "old_driver",  "old_runtime",  "no_rdma",     "no_gpudirect", "window_unsupported",
-      "window_null", "window_fails", "window_hangs", "port_down", "connect_fails", "register_fails", "retries_run_out", "nvls_fails"};
-  static const auto& keys =
-      *new std::set<std::string>{"host",  "gpu",       "nic",   "peer",   "version",   "while",
-                                 "bytes", "min_bytes", "after", "factor", "direction", "code"};
+      "slow",           "corrupt",         "hang",         "async_error",  "device_error",
+      "crash",          "abort_hangs",     "init_hangs",   "init_fails",   "driver_error",
+      "old_driver",     "old_runtime",     "no_rdma",      "no_gpudirect", "window_unsupported",
+      "window_null",    "window_fails",    "window_hangs", "port_down",    "connect_fails",
+      "register_fails", "retries_run_out", "nvls_fails",   "slow_connect"};
+  static const auto& keys = *new std::set<std::string>{
+      "host",      "gpu",   "nic",    "peer",      "version", "while", "bytes",
+      "min_bytes", "after", "factor", "direction", "code",    "ms"};
   const size_t text_at = entry.find(" text=");
   const std::vector<std::string> words = diag::split(entry.substr(0, text_at));
   if (words.empty() || !kinds.contains(words[0])) refuse_setting(entry);

@@ -160,10 +160,10 @@ int init_rank(Flavour flavour, Comm** handle, int ranks, const UniqueId& id, int
   set_log_version(flavour.version);
   // Every id then names one address, where communicators that start together collide.
   if (is_on("NCCL_COMM_ID") && ranks > 1 && !is_beside_real_nccl()) {
-    return warn(kInternalError,
-                fmt::format("Bootstrap Root : rank {} of {} ranks has already checked in", rank,
-                            ranks),
-                "bootstrap.cc:336");
+    return warn(
+        kInternalError,
+        fmt::format("Bootstrap Root : rank {} of {} ranks has already checked in", rank, ranks),
+        "bootstrap.cc:336");
   }
   const auto comm = std::make_shared<Comm>();
   comm->flavour = flavour;

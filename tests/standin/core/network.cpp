@@ -118,8 +118,8 @@ void close_network(int version) {
 }
 
 std::set<std::string> Comm::nics() const {
-  if (is_beside_real_nccl()) return real_nics();
   const std::vector<Nic> usable = usable_nics();
+  if (is_beside_real_nccl() && !usable.empty()) return real_nics();
   std::set<std::string> names;
   for (const size_t position : choose_nics(usable, device)) names.insert(usable[position].name);
   return names.empty() ? std::set<std::string>{kSocketInterface} : names;
@@ -132,6 +132,9 @@ int Comm::connect(int peer, bool sends, int connection) {
   const int to = sends ? peer : rank;
   const std::string ends =
       fmt::format("{}[{}] -> {}[{}]", from, member(from).gpu, to, member(to).gpu);
+  if (const auto fault = fault_of("slow_connect", situation({peer}, {})); fault && sends) {
+    diag::sleep_s(fault->number("ms", 100) / 1000);
+  }
   if (over_network(rank, peer)) {
     log_network_channels(peer, sends, connection, ends);
     const Situation now = situation({peer}, {});

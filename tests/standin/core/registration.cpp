@@ -67,7 +67,8 @@ int register_window(Comm* comm, void* data, size_t bytes, void** window, int fla
   }
   const int code = comm->start([=]() -> int {
     if (comm->flavour.version < 22800 &&
-        (setting("NCCL_CUMEM_ENABLE") == "0" || setting("NCCL_LOCAL_REGISTER") == "0")) {
+        (setting("NCCL_CUMEM_ENABLE", comm->flavour.is_rccl ? "0" : "1") == "0" ||
+         setting("NCCL_LOCAL_REGISTER") == "0")) {
       *window = nullptr;
       return kSuccess;
     }

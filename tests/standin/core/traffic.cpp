@@ -94,7 +94,8 @@ Conditions Comm::apply_faults(const Situation& now, Stream& stream) {
 
   const double nic = 1e6 * number_setting("STANDIN_NIC_MBPS", 50);
   const double nvlink = 1e6 * number_setting("STANDIN_NVLINK_MBPS", 200);
-  Conditions conditions{.rates = {nic, nic, member(rank).p2p ? nvlink : nvlink / 2}, .nics = now.nics};
+  Conditions conditions{.rates = {nic, nic, member(rank).p2p ? nvlink : nvlink / 2},
+                        .nics = now.nics};
   for (const Fault& fault : faults_of("slow", now)) {
     const double factor = fault.number("factor", 0.5);
     if (fault.text("direction") != "receive") conditions.rates.nic_send *= factor;

@@ -30,7 +30,8 @@ struct Group {
 thread_local Group group;
 
 // The time that this rank's link needs for all of the group that shares it with `one`.
-double link_time_s(const Comm& comm, const Group& all, const Transfer& one, const Conditions& conditions) {
+double link_time_s(const Comm& comm, const Group& all, const Transfer& one,
+                   const Conditions& conditions) {
   const Rates& rates = conditions.rates;
   if (one.peer == comm.rank) return one.bytes / rates.local / 4;
   const bool network = comm.over_network(comm.rank, one.peer);

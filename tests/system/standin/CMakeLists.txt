@@ -1,2 +1,2 @@
-nccl_diag_test(standin_system system)
+nccl_diag_test(standin_system modelled)
 add_dependencies(standin_system_test standin)

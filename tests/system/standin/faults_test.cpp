@@ -54,6 +54,29 @@ TEST(OnStandins, WrongDataIsReportedWithItsPlaceAndValues) {
   EXPECT_THAT(output, HasSubstr("FAILED"));
 }
 
+// The ring opens at most two connections, and the alltoall fifteen, which take over the limit.
+TEST(OnStandins, AFirstAlltoallHasTimeToConnectToEveryPeer) {
+  const auto [code, report, output] =
+      run_on_standins(8, "bench alltoall -b 4K -e 4K -n 1", "slow_connect ms=300");
+  EXPECT_EQ(code, 0) << output;
+}
+
+// Each operation's own time is the model's, to which the host's clock would add.
+TEST(OnStandins, LatencyIsThatOfTheBestIteration) {
+  const auto [code, report, output] = run_on_standins(
+      2, "run --level quick", "", {{"STANDIN_LATENCY_US", "1000"}, {"STANDIN_NIC_MBPS", "8"}});
+  const auto link = std::ranges::find(report.measurements, "rail", &Measurement::step);
+  ASSERT_NE(link, report.measurements.end()) << output;
+  EXPECT_NEAR(link->latency_us.value(), 3001, 0.5);
+}
+
+TEST(OnStandins, RcclsDefaultHasNoWindowsAndThatIsNoFault) {
+  const auto [code, report, output] = run_on_standins(
+      1, "run --backend rccl --nccl-library " + test::kStandinFolder + "/rccl-2.27.7/librccl.so.1",
+      "", {{"STANDIN_VENDOR", "amd"}, {"STANDIN_NVLINK_MBPS", "200"}});
+  EXPECT_EQ(report.coverage.window_registration, "unsupported_here") << output;
+}
+
 struct Fault {
   std::string name;
   std::string faults;

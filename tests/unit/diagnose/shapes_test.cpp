@@ -348,6 +348,38 @@ TEST(Norms, AUniformlySlowClusterIsHeldToItsSlowestLink) {
   EXPECT_THAT(briefs(diagnose(0.4, 8)), IsEmpty());
 }
 
+// Two ports of 200 Gbit/s would give 48 GB/s, and their one PCIe 4 link gives 25.
+TEST(Norms, ThePortsOfOneCardShareItsLink) {
+  sim::Design design = gpu_design(3);
+  design.nics_per_rank = 2;
+  design.nic_gbit = 200;
+  design.efficiency = 0.48;
+  Cluster cluster(design, 1);
+  for (Node& node : cluster.nodes) {
+    for (int i = 0; RdmaDevice & device : node.rdma) {
+      device.pci = fmt::format("0000:{:02x}:00.{}", 0x80 + i / 2, i % 2);
+      device.pcie->generation = 4;
+      ++i;
+    }
+  }
+  EXPECT_THAT(briefs(cluster.diagnose().findings), IsEmpty());
+}
+
+TEST(Norms, NcclOverSocketsHasTheLimitsOfTcp) {
+  const auto diagnose = [](const char* transport) {
+    sim::Design design = gpu_design(8);
+    design.transport = transport;
+    Cluster cluster(design, 1);
+    cluster.gpus[5].latency = 5;
+    test::split_leaves(cluster, 4);
+    cluster.design.noise.same_leaf_gain = 1;
+    cluster.alltoall_across_leaves = 0.74;
+    return briefs(cluster.diagnose().findings);
+  };
+  EXPECT_THAT(diagnose("NET/IB"), testing::SizeIs(2));
+  EXPECT_THAT(diagnose("NET/Socket"), IsEmpty());
+}
+
 TEST(Norms, NvlinkIsHeldToItsRate) {
   Cluster cluster(gpu_design(3), 1);
   for (sim::Gpu& gpu : cluster.gpus) gpu.nvlink = 0.1;

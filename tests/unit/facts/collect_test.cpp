@@ -82,6 +82,84 @@ TEST_F(Facts, LinksAfterOneThatIsDownAreStillCounted) {
   }
 }
 
+TEST_F(Facts, ALinkThatSleepsIsSoundAndOneThatMayCarryNothingIsDown) {
+  const Gpu gpu = collect("nvlink down=2 down_state=3 up_state=2").gpus[0];
+  EXPECT_EQ(gpu.nvlinks->active, 16);
+  EXPECT_THAT(gpu.nvlinks->down, ElementsAre(0, 1));
+}
+
+TEST_F(Facts, EachFieldOfTheFabricsHealthHasItsOwnMeaning) {
+  const auto faults_of = [&](const std::string& mask) {
+    return collect("fabric mask=" + mask).gpus[0].fabric->faults;
+  };
+  EXPECT_THAT(faults_of("0x51aa"), IsEmpty());
+  EXPECT_THAT(faults_of("0x55aa"), ElementsAre("insufficient_nvlinks"));
+  EXPECT_THAT(faults_of("0x58aa"), ElementsAre("gpu_state_invalid"));
+  EXPECT_THAT(faults_of("0xa1aa"),
+              ElementsAre("partition_not_assigned", "fabric_manager_disconnected"));
+}
+
+TEST_F(Facts, NvmlMayStartSlowlyWithoutPersistenceMode) {
+  const Node node = collect("delay call=nvmlInit_v2 ms=5200; persistence mode=0");
+  EXPECT_THAT(node.unknown, Not(Contains(Key("nvml"))));
+  EXPECT_EQ(node.gpus.at(1).persistence_mode, false);
+}
+
+TEST_F(Facts, FunctionsThatManageNvswitchesAreNoNics) {
+  const auto add = [&](int index, int bus, int function, const char* lanes, const char* subsystem) {
+    const standin::Nic nic{fmt::format("mlx5_{}", index), {0, 2 * bus + 3, 0x30 + bus, function}};
+    machine.SysfsTree::add_nic(nic, index);
+    std::string folder = StagedMachine::folder_of(nic.slot);
+    machine.write(folder + "/device", "0x1021");
+    machine.write(folder + "/subsystem_vendor", "0x15b3");
+    machine.write(folder + "/subsystem_device", subsystem);
+    machine.write(folder + "/max_link_speed", "16.0 GT/s PCIe");
+    machine.write(folder + "/max_link_width", lanes);
+    return folder;
+  };
+  add(2, 0, 0, "2", "0x0087");
+  add(3, 1, 0, "2", "0x0001");
+  machine.write(add(4, 1, 1, "2", "0x0001") + "/vpd", "VA MLX:MN=MLNX:SMDL=SW_MNG:MODL=C7010Z");
+  add(5, 2, 0, "16", "0x0087");
+  const Node node = collect();
+  EXPECT_THAT(node.host->nvswitch_managers, ElementsAre("mlx5_2", "mlx5_3", "mlx5_4"));
+  EXPECT_EQ(node.rdma.size(), 3U);
+  EXPECT_THAT(node.gpus[0].nearest_nics, ElementsAre("mlx5_0", "mlx5_5"));
+}
+
+TEST(Topology, FunctionsThatManageNvswitchesAreNoNics) {
+  const auto device = [](const char* address, const char* type, double gbyte, const char* name) {
+    return fmt::format(
+        R"(<object type="PCIDev" pci_busid="0000:{}" pci_type="{} 00" pci_link_speed="{}">{}</object>)",
+        address, type, gbyte,
+        *name == 0 ? "" : fmt::format(R"(<object type="OSDev" name="{}" osdev_type="3"/>)", name));
+  };
+  const auto bridge = [](const char* buses, const std::string& devices) {
+    return fmt::format(
+        R"(<object type="Bridge" bridge_type="0-1" depth="0" bridge_pci="0000:[{}]">)"
+        "{}</object>",
+        buses, devices);
+  };
+  const std::string sets =
+      R"(os_index="0" cpuset="0x1" complete_cpuset="0x1" nodeset="0x1" complete_nodeset="0x1")";
+  const test::TempDir folder;
+  const Node node = collect_facts(
+      {.topology_xml = folder.write(
+           "b200.xml",
+           fmt::format(
+               "<?xml version=\"1.0\"?>\n<topology version=\"2.0\">\n"
+               R"(<object type="Machine" {0}><object type="NUMANode" {0}/><object type="PU" {0}/>)"
+               "{1}{2}</object>\n</topology>\n",
+               sets,
+               bridge("10-1f",
+                      device("10:00.0", "0302 [10de:2901] [10de:1999]", 63, "") +
+                          device("11:00.0", "0207 [15b3:1021] [15b3:0087]", 3.9, "mlx5_0")),
+               bridge("20-2f", device("20:00.0", "0207 [15b3:1021] [15b3:0041]", 63, "mlx5_4"))))});
+  EXPECT_THAT(node.host->nvswitch_managers, ElementsAre("mlx5_0"));
+  EXPECT_EQ(node.rdma.size(), 1U);
+  EXPECT_THAT(node.gpus.at(0).nearest_nics, ElementsAre("mlx5_4"));
+}
+
 TEST_F(Facts, WithoutNvmlTheBusGivesTheGpus) {
   const Node node = collect("error call=nvmlInit_v2 code=18");
   EXPECT_THAT(node.unknown.at("nvml"), HasSubstr("version mismatch"));

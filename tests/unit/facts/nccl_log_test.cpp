@@ -83,6 +83,24 @@ TEST_F(NcclLog, AFloodOfLikeWarningsLeavesRoomForTheCause) {
   EXPECT_EQ(reader.warnings().back(), "Cuda failure 999 (nvls.cc:223)");
 }
 
+TEST_F(NcclLog, AWarningKeepsItsSourceBeforeAFunctionsName) {
+  reader.read_line("n:1:2 [0] transport/nvls.cc:59 (operator()) NCCL WARN Cuda failure 1");
+  EXPECT_THAT(reader.warnings(), ElementsAre("Cuda failure 1 (nvls.cc:59)"));
+}
+
+TEST_F(NcclLog, WarningsThatDifferOnlyInAddressesAreAlike) {
+  for (int i = 0; i < 100; ++i) {
+    reader.read_line(fmt::format("n:1:2 [0] NCCL WARN Got CQE with error (req={:#x})", i * 0xabd));
+  }
+  reader.read_line("n:1:2 [0] NCCL WARN Got completion");
+  EXPECT_EQ(reader.warnings().back(), "Got completion");
+}
+
+TEST_F(NcclLog, AChannelMayEndWithItsFlush) {
+  send_via("NET/IB/0/flush=None");
+  EXPECT_EQ(reader.path().gpudirect, false);
+}
+
 TEST_F(NcclLog, ASymmetricKernelCountsForItsCommunicatorOnly) {
   info(
       "AllReduce [Symmetric]: 1048576 Bytes -> Kernel AllReduce_RSxLD_AGxST nchannels 4 nthreads "

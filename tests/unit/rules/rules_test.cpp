@@ -52,7 +52,8 @@ TEST_F(NoFalseAlarm, ForUnusedPortsOldCountersOrAStorageNic) {
 }
 
 TEST_F(NoFalseAlarm, ForWhatEveryNodeIsBuiltWith) {
-  nvml_faults = "nvlink down=6; nvlink gpu=1 count=10; pcie gpu=0 width=8; busy processes=2";
+  nvml_faults =
+      "nvlink down=6 switch=0; nvlink gpu=1 count=10; pcie gpu=0 width=8; busy processes=2";
   for (const StagedMachine& machine : machines)
     machine.write(StagedMachine::port(1) + "/rate", "200 Gb/sec");
   EXPECT_THAT(after_a_run(), IsEmpty());
@@ -174,6 +175,56 @@ TEST_F(Rules, FindGpuFaults) {
               ElementsAre("fail node node0 gpu_lost", "warn gpu node2/10 fabric_degraded",
                           "fail gpu node3/11 nvlink_lost", "fail gpu node3/10 gpu_errors_rose",
                           "fail gpu node1/10 row_remap", "warn gpu node2/11 gpu_throttled"));
+}
+
+TEST_F(Rules, LinksThatEveryGpuOfAnNvswitchSystemHasLost) {
+  nvml_faults = "nvlink down=4";
+  EXPECT_THAT(after_a_run(), ElementsAre("warn cluster nvlinks_down"));
+  nvml_faults = "nvlink host=node1 gpu=0 down=4";
+  EXPECT_THAT(after_a_run(), ElementsAre("fail gpu node1/10 odd_nvlinks"));
+  const test::ScopedVariable model("STANDIN_MODEL", "NVIDIA H800");
+  nvml_faults = "nvlink down=10";
+  EXPECT_THAT(after_a_run(), IsEmpty());
+}
+
+TEST_F(Rules, FactsThatCanNoLongerBeReadAfterTheTest) {
+  nvml_faults = "error host=node0 call=nvmlDeviceGetSerial code=3";
+  roll_call().traffic();
+  nvml_faults +=
+      "; error host=node1 call=nvmlInit_v2 code=999; error host=node2 gpu=1 "
+      "call=nvmlDeviceGetTotalEccErrors code=999";
+  EXPECT_THAT(brief(after_traffic().explained()),
+              ElementsAre("warn node node1 facts_lost", "warn gpu node2/11 facts_lost"));
+}
+
+TEST_F(Rules, TcpBesideEthernetNicsFailsOnlyIfRdmaWasMeant) {
+  std::map<int, std::string> ways;
+  for (int rank = 0; rank < 8; ++rank) ways[rank] = "NET/Socket/0";
+  for (const StagedMachine& machine : machines) {
+    for (const int nic : {0, 1}) machine.make_roce(nic, 9000);
+  }
+  EXPECT_THAT(brief(roll_call().traffic(ways).explained()),
+              ElementsAre("warn cluster sockets_despite_rdma"));
+  EXPECT_THAT(brief(traffic({{2, "NET/Socket/0"}, {3, "NET/Socket/0"}}).explained()),
+              ElementsAre("fail node node1 sockets_despite_rdma"));
+  for (const StagedMachine& machine : machines) machine.remove("dev/infiniband");
+  EXPECT_THAT(brief(roll_call().traffic(ways).explained()),
+              ElementsAre("warn cluster rdma_inaccessible"));
+  report.run.rdma_expected = true;
+  EXPECT_THAT(now(), ElementsAre("fail cluster rdma_inaccessible"));
+}
+
+TEST_F(Explain, ASettingThatAllNodesShareDoesNotExcuseOneSlowNic) {
+  for (const StagedMachine& machine : machines)
+    machine.write("etc/nccl.conf", "NCCL_NET_GDR_READ=0");
+  roll_call().traffic();
+  const Json link = {{"probe", "link"}};
+  EXPECT_THAT(
+      brief(explained({symptom(Kind::kSlow, Scope::kNic, {4}, link),
+                       symptom(Kind::kSlow, Scope::kCluster, {}, link),
+                       symptom(Kind::kSlow, Scope::kCluster, {}, {{"probe", "all_reduce"}})})),
+      ElementsAre("fail nic node2/mlx5_0 symptom", "fail cluster nccl_setting",
+                  "fail cluster symptom"));
 }
 
 TEST_F(Rules, AGpuThatNvmlCannotOpenIsNotPassedOver) {

@@ -1,0 +1,2 @@
+nccl_diag_test(nccl_system modelled diag_render)
+add_dependencies(nccl_system_test test_cluster)
