@@ -32,6 +32,8 @@ constexpr auto kFeatureSwitches = std::to_array<FeatureSwitch>({
     {NcclFeature::kGpuDirect, "NCCL_NET_GDR_READ", OffWhen::kZero},
     {NcclFeature::kWindows, "NCCL_WIN_ENABLE", OffWhen::kZero},
     {NcclFeature::kWindows, "NCCL_CUMEM_ENABLE", OffWhen::kZero},
+    {NcclFeature::kWindows, "NCCL_P2P_DISABLE", OffWhen::kNotZero},
+    {NcclFeature::kWindows, "NCCL_P2P_LEVEL", OffWhen::kLocal},
 });
 
 bool is_off(const Node& node, const FeatureSwitch& one) {

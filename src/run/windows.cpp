@@ -8,6 +8,7 @@ namespace {
 
 // NCCL 2.27 registers only whole multiples of 2 MiB.
 constexpr uint64_t kWindowBytes = uint64_t{4} << 20;
+const std::string kWhat = "window registration";
 
 // From best to worst.
 enum class Window { kWorking, kNotInLibrary, kUnsupportedHere, kSilentlyNot, kFailed, kHung };
@@ -19,6 +20,12 @@ std::vector<Team> nvlink_domains(Job& job) {
   std::map<std::string, std::vector<int>> domains;
   for (const auto& ranks : job.whole_nodes()) {
     const Node& node = job.node_of(ranks[0]);
+    // Without peer access NCCL 2.32 would register the window over the network instead.
+    if (const auto setting = setting_against(node, NcclFeature::kWindows)) {
+      job.skip(kWhat, *setting + " turns it off");
+      job.report.coverage.window_registration = name_of(Window::kUnsupportedHere);
+      continue;
+    }
     const bool in_clique = !node.gpus.empty() && node.gpus[0].clique &&
                            !setting_against(node, NcclFeature::kMultiNodeNvlink);
     auto& domain = domains[in_clique ? "clique " + *node.gpus[0].clique : node.name];
@@ -52,9 +59,6 @@ std::optional<std::string> why_windows_are_off(Job& job, const Team& team, Windo
   const bool none_given = reported == Window::kSilentlyNot;
   for (const int rank : team.ranks) {
     const Node& node = job.node_of(rank);
-    if (const auto setting = setting_against(node, NcclFeature::kWindows)) {
-      return *setting + " turns it off";
-    }
     if (none_given && number_setting_of(node, "NCCL_LOCAL_REGISTER") == 0) {
       return "NCCL_LOCAL_REGISTER=0 turns it off";
     }
@@ -108,10 +112,10 @@ void report_trouble(Job& job, Window outcome, const std::vector<const Team*>& tr
 
 void probe_windows(Job& job) {
   if (!job.on_gpu()) return;
-  const std::string what = "window registration";
-  if (job.options.level == Level::kQuick) return job.skip(what, "not at level quick");
+  if (job.options.level == Level::kQuick) return job.skip(kWhat, "not at level quick");
+  if (job.whole_nodes().empty()) return job.skip(kWhat, "no node is whole");
   auto teams = nvlink_domains(job);
-  if (teams.empty()) return job.skip(what, "no node is whole");
+  if (teams.empty()) return;
   job.announce(fmt::format("window: {} at once", teams.size()));
   connect(job, pointers_to(teams));
   std::vector<Order> orders;
@@ -122,7 +126,7 @@ void probe_windows(Job& job) {
     if (team.ok()) {
       orders.push_back({&team, spec});
     } else if (team.failure->cause == Failure::Cause::kUnexplained) {
-      job.skip(what + " on " + job.node_of(team.ranks[0]).name, team.failure->attribution.error);
+      job.skip(kWhat + " on " + job.node_of(team.ranks[0]).name, team.failure->attribution.error);
     }
   }
   measure(job, orders);
@@ -134,7 +138,7 @@ void probe_windows(Job& job) {
     Window outcome = reported_outcome(team);
     if (const auto reason = why_windows_are_off(job, team, outcome)) {
       outcome = Window::kUnsupportedHere;
-      job.skip(what, *reason);
+      job.skip(kWhat, *reason);
     }
     by_outcome[outcome].push_back(&team);
     if (!team.ok()) continue;
@@ -147,7 +151,7 @@ void probe_windows(Job& job) {
   disconnect(job, pointers_to(teams));
   for (const auto& [outcome, members] : by_outcome) {
     job.report.coverage.window_registration = name_of(outcome);
-    if (outcome == Window::kNotInLibrary) job.skip(what, "it needs NCCL 2.27 or later");
+    if (outcome == Window::kNotInLibrary) job.skip(kWhat, "it needs NCCL 2.27 or later");
     if (outcome >= Window::kSilentlyNot) report_trouble(job, outcome, members, orders.size());
   }
   job.complete({"window"});
