@@ -180,12 +180,14 @@ void gpudirect_off(const Cluster& cluster, Sightings& seen) {
     put_field(evidence, "dma_buf", view.host().dma_buf);
     put_field(evidence, "library_version", view.library_version());
     put_field(evidence, "NCCL_NET_GDR_LEVEL", view.setting("NCCL_NET_GDR_LEVEL"));
-    seen.push_back({on_node(view),
-                    fmt::format("sent its traffic through host memory, without GPUDirect RDMA{}{}",
-                                kReasons.at(static_cast<size_t>(Why)),
-                                under_settings(view, {"NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_READ",
-                                                      "NCCL_IB_HCA", "NCCL_TOPO_FILE"})),
-                    evidence, expected ? Severity::kWarn : Severity::kInfo});
+    seen.push_back(
+        {on_node(view),
+         fmt::format("sent its traffic through host memory, without GPUDirect RDMA{}{}",
+                     kReasons.at(static_cast<size_t>(Why)),
+                     under_settings(view, {"NCCL_NET_GDR_LEVEL", "NCCL_NET_GDR_READ", "NCCL_IB_HCA",
+                                           "NCCL_TOPO_FILE", "NCCL_PXN_DISABLE",
+                                           "NCCL_NET_MERGE_LEVEL", "NCCL_NET_FORCE_MERGE"})),
+         evidence, expected ? Severity::kWarn : Severity::kInfo});
   }
 }
 

@@ -52,9 +52,12 @@ TEST_P(Settings, ABenchmarkKeepsItsAlgorithmAndStillHasBarriers) {
 
 TEST_P(Settings, AGraphFileOfWholeNodes) {
   const TempDir folder;
-  const std::string setting = "NCCL_GRAPH_FILE=" + folder.write("graph.xml", R"(<graphs version="1">
-<graph id="0" pattern="4" crossnic="0" nchannels="1" speedintra="24" speedinter="24"
- latencyinter="0" typeintra="NVL" typeinter="PXN" samechannels="1"><channel>
+  const std::string setting =
+      "NCCL_GRAPH_FILE=" +
+      folder.write("graph.xml",
+                   R"(<graphs version="1">
+<graph id="0" pattern="4" crossnic="0" nchannels="1" speedintra="24" speedinter="24" )"
+                   R"(latencyinter="0" typeintra="NVL" typeinter="PXN" samechannels="1"><channel>
   <net dev="0"/>
   <gpu dev="0"/>
   <gpu dev="1"/>
@@ -80,7 +83,8 @@ TEST_P(Settings, OneNodesOwnSettingDrainsNothing) {
 TEST_P(Settings, AMachineTypeYieldsToNcclConf) {
   const TempDir folder;
   const std::string type = folder.write(
-      "type.json", R"({"description": "A test", "nccl": {"settings": {"NCCL_IB_HCA": "mlx4"}}})");
+      "type.json",
+      R"({"description": "A test", "gpus": {}, "nccl": {"settings": {"NCCL_IB_HCA": "mlx4"}}})");
   run(1, 1, "bench all_reduce -b 8 -e 8 --machine-type " + type,
       {{"CONF_n0", "NCCL_IB_HCA=mlx5\n"}});
   EXPECT_EQ(report.run.settings["NCCL_IB_HCA"], "mlx5");
