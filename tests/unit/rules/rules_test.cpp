@@ -2,7 +2,7 @@
 
 #include "base/file.hpp"
 #include "facts/nccl_log.hpp"
-#include "stage.hpp"
+#include "staged_cluster/staged_cluster.hpp"
 
 namespace diag {
 namespace {
@@ -13,10 +13,10 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
-class Rules : public testing::Test, protected test::Stage {
+class Rules : public testing::Test, protected test::StagedCluster {
  protected:
   std::vector<std::string> after_a_run() {
-    return brief(roll_call().traffic().after_traffic().explained());
+    return brief(take_inventory().traffic().after_traffic().explained());
   }
   std::vector<std::string> now() const { return brief(explained()); }
 };
@@ -24,13 +24,13 @@ using NoFalseAlarm = Rules;
 using Explain = Rules;
 
 TEST_F(NoFalseAlarm, OnAHealthyCluster) {
-  EXPECT_THAT(brief(roll_call().explained()), IsEmpty());
+  EXPECT_THAT(brief(take_inventory().explained()), IsEmpty());
   EXPECT_THAT(brief(traffic().after_traffic().explained()), IsEmpty());
 }
 
 TEST_F(NoFalseAlarm, ForAnIdlePcieLinkOrAPowerCap) {
   nvml_faults = "pcie host=node1 gpu=0 generation=1 width=1";
-  roll_call();
+  take_inventory();
   nvml_faults = "pcie host=node1 gpu=0 generation=1; throttle host=node2 bits=0x7";
   EXPECT_THAT(brief(traffic().after_traffic().explained()), IsEmpty());
 }
@@ -46,7 +46,7 @@ TEST_F(NoFalseAlarm, ForUnusedPortsOldCountersOrAStorageNic) {
   machines[2].write(StagedMachine::port(0) + "/counters/link_downed", "255");
   machines[2].write(StagedMachine::nic(0) + "/current_link_width", "0");
   nvml_faults = "memory host=node3 uncorrected=4; nvlink_errors host=node0 recoveries=9";
-  EXPECT_THAT(brief(roll_call().explained()), IsEmpty());
+  EXPECT_THAT(brief(take_inventory().explained()), IsEmpty());
   machines[0].write(StagedMachine::port(2) + "/counters/link_downed", "1");
   EXPECT_THAT(brief(traffic().after_traffic().explained()), IsEmpty());
 }
@@ -62,7 +62,7 @@ TEST_F(NoFalseAlarm, ForWhatEveryNodeIsBuiltWith) {
 TEST_F(NoFalseAlarm, ForANodeThatNumbersItsNicsDifferently) {
   machines[1].add_nic(2, 1);
   machines[1].set_port_down(1);
-  roll_call().traffic();
+  take_inventory().traffic();
   report.ranks[3].nics = report.ranks[3].path->nics = {"mlx5_2"};
   EXPECT_THAT(now(), IsEmpty());
 }
@@ -70,7 +70,7 @@ TEST_F(NoFalseAlarm, ForANodeThatNumbersItsNicsDifferently) {
 TEST_F(Rules, JudgeEveryNicOfAnEfaGroup) {
   for (const StagedMachine& machine : machines) machine.add_nic(2, 1);
   machines[1].write(StagedMachine::port(2) + "/rate", "100 Gb/sec");
-  roll_call().traffic();
+  take_inventory().traffic();
   for (Node& node : report.nodes) node.gpus[1].nearest_nics = {"mlx5_1", "mlx5_2"};
   EXPECT_THAT(now(), IsEmpty());
   for (Rank& rank : report.ranks) rank.path->transports = {"NET/AWS Libfabric"};
@@ -87,7 +87,7 @@ TEST_F(NoFalseAlarm, WithoutARealMajority) {
 TEST_F(NoFalseAlarm, ForAFasterNicOrAnotherKindOfNode) {
   machines[0].write(StagedMachine::port(0) + "/rate", "800 Gb/sec");
   nvml_faults = "nvlink host=node3 count=12";
-  roll_call().traffic();
+  take_inventory().traffic();
   for (Gpu& gpu : report.nodes[3].gpus) gpu.model = "An older GPU";
   report.nodes[3].rdma[1].rate_gbit = 200;
   EXPECT_THAT(now(), IsEmpty());
@@ -95,7 +95,7 @@ TEST_F(NoFalseAlarm, ForAFasterNicOrAnotherKindOfNode) {
 
 TEST_F(NoFalseAlarm, ForSocketsOnOneNode) {
   machines.resize(1);
-  EXPECT_THAT(brief(roll_call().traffic({{0, "NET/Socket/0"}}).explained()), IsEmpty());
+  EXPECT_THAT(brief(take_inventory().traffic({{0, "NET/Socket/0"}}).explained()), IsEmpty());
 }
 
 TEST_F(NoFalseAlarm, OnTheCpuBackendForWhatOnlyNcclNeeds) {
@@ -103,7 +103,7 @@ TEST_F(NoFalseAlarm, OnTheCpuBackendForWhatOnlyNcclNeeds) {
     machine.write("proc/self/limits", "Max locked memory 8388608 8388608 bytes");
     machine.write("etc/nccl.conf", "NCCL_SOCKET_IFNAME=^docker0");
   }
-  roll_call();
+  take_inventory();
   for (Node& node : report.nodes) node.host->shm_free_bytes = 64 << 20;
   EXPECT_THAT(now(), ElementsAre("warn cluster loopback_interface", "warn cluster shm_too_small",
                                  "warn cluster memlock_too_small"));
@@ -112,7 +112,7 @@ TEST_F(NoFalseAlarm, OnTheCpuBackendForWhatOnlyNcclNeeds) {
 }
 
 TEST_F(NoFalseAlarm, ForAGpuSharedOnPurposeOrInImportedLogs) {
-  roll_call();
+  take_inventory();
   report.ranks[1].device.pci = report.ranks[0].device.pci;
   report.run.arguments = {"run", "--share-gpu"};
   EXPECT_THAT(now(), IsEmpty());
@@ -126,7 +126,7 @@ TEST_F(NoFalseAlarm, ForAGpuSharedOnPurposeOrInImportedLogs) {
 
 TEST_F(NoFalseAlarm, ForTheWarningsOfRealHealthyRuns) {
   SKIP_WITHOUT_SHARED_DATA();
-  roll_call().traffic();
+  take_inventory().traffic();
   for (const auto& entry :
        std::filesystem::directory_iterator(test::kSharedData / "nccl-debug-logs")) {
     NcclLogReader log;
@@ -156,7 +156,7 @@ TEST_F(Rules, FindTheOddNodeOut) {
 
 TEST_F(Rules, FindMissingDevices) {
   machines[1].remove("sys/class/infiniband/mlx5_1");
-  roll_call().traffic({{3, "NET/IB/0/GDRDMA"}});
+  take_inventory().traffic({{3, "NET/IB/0/GDRDMA"}});
   report.nodes[2].host->pci_gpus = 1;
   report.nodes[3].gpus.pop_back();
   EXPECT_THAT(now(), ElementsAre("fail node node2 odd_gpu_count", "warn node node3 odd_gpu_count",
@@ -167,7 +167,7 @@ TEST_F(Rules, FindGpuFaults) {
   nvml_faults =
       "error host=node0 gpu=1 code=15; memory host=node1 gpu=0 failed=1; fabric host=node2 gpu=0 "
       "mask=0xa9";
-  roll_call().traffic();
+  take_inventory().traffic();
   nvml_faults +=
       "; memory host=node3 gpu=0 uncorrected=1; nvlink host=node3 gpu=1 down=1; throttle "
       "host=node2 gpu=1 bits=0x40";
@@ -189,7 +189,7 @@ TEST_F(Rules, LinksThatEveryGpuOfAnNvswitchSystemHasLost) {
 
 TEST_F(Rules, FactsThatCanNoLongerBeReadAfterTheTest) {
   nvml_faults = "error host=node0 call=nvmlDeviceGetSerial code=3";
-  roll_call().traffic();
+  take_inventory().traffic();
   nvml_faults +=
       "; error host=node1 call=nvmlInit_v2 code=999; error host=node2 gpu=1 "
       "call=nvmlDeviceGetTotalEccErrors code=999";
@@ -203,12 +203,12 @@ TEST_F(Rules, TcpBesideEthernetNicsFailsOnlyIfRdmaWasMeant) {
   for (const StagedMachine& machine : machines) {
     for (const int nic : {0, 1}) machine.make_roce(nic, 9000);
   }
-  EXPECT_THAT(brief(roll_call().traffic(ways).explained()),
+  EXPECT_THAT(brief(take_inventory().traffic(ways).explained()),
               ElementsAre("warn cluster sockets_despite_rdma"));
   EXPECT_THAT(brief(traffic({{2, "NET/Socket/0"}, {3, "NET/Socket/0"}}).explained()),
               ElementsAre("fail node node1 sockets_despite_rdma"));
   for (const StagedMachine& machine : machines) machine.remove("dev/infiniband");
-  EXPECT_THAT(brief(roll_call().traffic(ways).explained()),
+  EXPECT_THAT(brief(take_inventory().traffic(ways).explained()),
               ElementsAre("warn cluster rdma_inaccessible"));
   report.run.rdma_expected = true;
   EXPECT_THAT(now(), ElementsAre("fail cluster rdma_inaccessible"));
@@ -217,7 +217,7 @@ TEST_F(Rules, TcpBesideEthernetNicsFailsOnlyIfRdmaWasMeant) {
 TEST_F(Explain, ASettingThatAllNodesShareDoesNotExcuseOneSlowNic) {
   for (const StagedMachine& machine : machines)
     machine.write("etc/nccl.conf", "NCCL_NET_GDR_READ=0");
-  roll_call().traffic();
+  take_inventory().traffic();
   const Json link = {{"probe", "link"}};
   EXPECT_THAT(
       brief(explained({symptom(Kind::kSlow, Scope::kNic, {4}, link),
@@ -229,19 +229,19 @@ TEST_F(Explain, ASettingThatAllNodesShareDoesNotExcuseOneSlowNic) {
 
 TEST_F(Rules, AGpuThatNvmlCannotOpenIsNotPassedOver) {
   nvml_faults = "error host=node1 gpu=0 code=999";
-  EXPECT_THAT(brief(roll_call().explained()), ElementsAre("warn node node1 gpu_lost"));
+  EXPECT_THAT(brief(take_inventory().explained()), ElementsAre("warn node node1 gpu_lost"));
 }
 
 TEST_F(Rules, AFabricThatBecameReadyTooLateStillExplainsItsNodesAbsence) {
   nvml_faults = "fabric host=node1 gpu=0 state=2";
-  roll_call();
+  take_inventory();
   nvml_faults.clear();
   EXPECT_THAT(brief(after_traffic().explained()),
               ElementsAre("fail gpu node1/10 fabric_not_ready"));
 }
 
 TEST_F(Rules, FindCountersThatRose) {
-  roll_call().traffic();
+  take_inventory().traffic();
   machines[0].write(StagedMachine::port(0) + "/counters/link_downed", "1");
   machines[1].write(StagedMachine::port(1) + "/counters/symbol_error", "40");
   machines[2].set_port_down(0);
@@ -256,14 +256,14 @@ TEST_F(Rules, FindBadSettingsAndLibraries) {
     machine.write("etc/nccl.conf", "NCCL_IB_GID_INDEX=7\r\nNCCL_ALGO=Ring\r");
   nvml_faults = "error host=node1 call=nvmlInit_v2 code=18";
   EXPECT_THAT(
-      brief(roll_call().explained()),
+      brief(take_inventory().explained()),
       ElementsAre("fail node node1 driver_mismatch", "warn cluster malformed_setting",
                   "info node node1 gpu_health_unread", "warn nic node0/mlx5_0 gid_index_empty"));
 }
 
 TEST_F(Rules, TwoVersionsWithNoMajorityBlameNoNode) {
   machines.resize(2);
-  roll_call();
+  take_inventory();
   for (const int rank : {2, 3}) report.ranks[rank].device.library_version = "2.26.5";
   EXPECT_THAT(now(), ElementsAre("fail cluster odd_nccl_version"));
 }
@@ -271,21 +271,21 @@ TEST_F(Rules, TwoVersionsWithNoMajorityBlameNoNode) {
 TEST_F(Rules, DevicesThatCannotBeOpenedAreOneFinding) {
   std::map<int, std::string> ways;
   for (int rank = 0; rank < 8; ++rank) ways[rank] = "NET/Socket/0";
-  EXPECT_THAT(brief(roll_call().traffic(ways).explained()),
+  EXPECT_THAT(brief(take_inventory().traffic(ways).explained()),
               ElementsAre("fail cluster sockets_despite_rdma"));
   for (const StagedMachine& machine : machines) machine.remove("dev/infiniband");
-  EXPECT_THAT(brief(roll_call().explained()), ElementsAre("warn cluster rdma_inaccessible"));
+  EXPECT_THAT(brief(take_inventory().explained()), ElementsAre("warn cluster rdma_inaccessible"));
   EXPECT_THAT(brief(traffic(ways).explained()), ElementsAre("fail cluster rdma_inaccessible"));
 }
 
 TEST_F(Rules, OneRankWithoutGpudirectIsNamed) {
-  EXPECT_THAT(brief(roll_call().traffic({{5, "NET/IB/1"}}).explained()),
+  EXPECT_THAT(brief(take_inventory().traffic({{5, "NET/IB/1"}}).explained()),
               ElementsAre("warn node node2 gpudirect_off"));
 }
 
 TEST_F(Explain, APortThatIsDownIsOneFindingWithTheSlownessThatItCauses) {
   machines[1].set_port_down(1);
-  EXPECT_THAT(brief(roll_call().explained()), ElementsAre("warn nic node1/mlx5_1 port_down"));
+  EXPECT_THAT(brief(take_inventory().explained()), ElementsAre("warn nic node1/mlx5_1 port_down"));
   traffic({{3, "NET/IB/0/GDRDMA"}});
   EXPECT_THAT(now(), ElementsAre("fail nic node1/mlx5_1 port_down"));
   EXPECT_THAT(brief(explained({symptom(Kind::kSlow, Scope::kNic, {3})})),
@@ -294,7 +294,7 @@ TEST_F(Explain, APortThatIsDownIsOneFindingWithTheSlownessThatItCauses) {
 
 TEST_F(Explain, ASlowNicGetsItsFactsAndNotItsNeighbours) {
   machines[1].write(StagedMachine::port(1) + "/rate", "100 Gb/sec");
-  roll_call().traffic();
+  take_inventory().traffic();
   const auto findings =
       explained({symptom(Kind::kSlow, Scope::kNic, {3}), symptom(Kind::kSlow, Scope::kNic, {2})});
   ASSERT_THAT(brief(findings),
@@ -306,7 +306,7 @@ TEST_F(Explain, ASlowNicGetsItsFactsAndNotItsNeighbours) {
 
 TEST_F(Explain, AFaultAtOneEndOfPathsTakesTheBlameButAWarningDoesNot) {
   machines[1].write(StagedMachine::port(0) + "/rate", "100 Gb/sec");
-  roll_call().traffic();
+  take_inventory().traffic();
   machines[3].write(StagedMachine::port(1) + "/counters/symbol_error", "1");
   EXPECT_THAT(brief(after_traffic().explained({symptom(Kind::kSlow, Scope::kPath, {0, 2}),
                                                symptom(Kind::kSlow, Scope::kPath, {2, 4}),
@@ -318,7 +318,7 @@ TEST_F(Explain, AFaultAtOneEndOfPathsTakesTheBlameButAWarningDoesNot) {
 
 TEST_F(Explain, ABusyGpuOrAThrottledCpuIsConfigAndNotSlow) {
   nvml_faults = "busy host=node1 gpu=0 processes=2 percent=97";
-  roll_call().traffic();
+  take_inventory().traffic();
   report.nodes[2].host->cpu_quota = {.cpus = 1, .throttled_share_during_test = 0.8};
   const auto findings =
       explained({symptom(Kind::kSlow, Scope::kGpu, {2}), symptom(Kind::kSlow, Scope::kNic, {4})});
@@ -328,7 +328,7 @@ TEST_F(Explain, ABusyGpuOrAThrottledCpuIsConfigAndNotSlow) {
 }
 
 TEST_F(Explain, WhatAllNodesShareDoesNotExcuseOneSlowNic) {
-  roll_call().traffic();
+  take_inventory().traffic();
   for (Node& node : report.nodes)
     node.host->cpu_quota = {.cpus = 1, .throttled_share_during_test = 0.8};
   const auto findings = explained({symptom(Kind::kSlow, Scope::kNic, {4})});
@@ -338,7 +338,7 @@ TEST_F(Explain, WhatAllNodesShareDoesNotExcuseOneSlowNic) {
 }
 
 TEST_F(Explain, ACureOrAnErrorWithNoFactBehindItGivesTheGeneralCause) {
-  roll_call().traffic();
+  take_inventory().traffic();
   const std::vector<std::pair<Json, std::string>> cases = {
       {{{"cured_by", "gpudirect"}}, "gpudirect_fault"},
       {{{"cured_by", "p2p"}}, "p2p_fault"},

@@ -1,11 +1,11 @@
-#include "stage.hpp"
+#include "staged_cluster/staged_cluster.hpp"
 
 #include "facts/facts.hpp"
 #include "facts/nccl_log.hpp"
 
 namespace diag::test {
 
-Node Stage::collect(size_t node) const {
+Node StagedCluster::collect(size_t node) const {
   const std::string name = fmt::format("node{}", node);
   const ScopedVariable host("NCCL_HOSTID", name), faults("STANDIN_NVML_FAULTS", nvml_faults);
   Node facts = collect_facts({.sysfs_root = machines[node].root()});
@@ -13,7 +13,7 @@ Node Stage::collect(size_t node) const {
   return facts;
 }
 
-Stage& Stage::roll_call() {
+StagedCluster& StagedCluster::take_inventory() {
   report = start_report("run");
   report.run.backend = BackendKind::kNccl;
   for (size_t i = 0; i < machines.size(); ++i) {
@@ -31,7 +31,7 @@ Stage& Stage::roll_call() {
   return *this;
 }
 
-Stage& Stage::traffic(const std::map<int, std::string>& ways) {
+StagedCluster& StagedCluster::traffic(const std::map<int, std::string>& ways) {
   for (Rank& rank : report.ranks) {
     const std::string way = ways.contains(rank.rank)
                                 ? ways.at(rank.rank)
@@ -48,7 +48,7 @@ Stage& Stage::traffic(const std::map<int, std::string>& ways) {
   return *this;
 }
 
-Stage& Stage::after_traffic() {
+StagedCluster& StagedCluster::after_traffic() {
   for (size_t i = 0; i < machines.size(); ++i) {
     Node& node = report.nodes[i];
     const ScopedVariable host("NCCL_HOSTID", node.name), faults("STANDIN_NVML_FAULTS", nvml_faults);
@@ -59,20 +59,20 @@ Stage& Stage::after_traffic() {
   return *this;
 }
 
-void Stage::warn(int rank, const std::string& source, const std::string& text) {
+void StagedCluster::warn(int rank, const std::string& source, const std::string& text) {
   NcclLogReader log;
   log.read_line(fmt::format("n:1:1 [0] {} NCCL WARN {}", source, text));
   report.ranks[rank].warnings.push_back(log.warnings().at(0));
 }
 
-Suspect Stage::at(int number) const {
+Suspect StagedCluster::at(int number) const {
   const Rank& rank = report.ranks[number];
   Suspect suspect{.node = rank.node, .rank = number, .gpu = rank.device.pci};
   if (!rank.nics.empty()) suspect.nic = rank.nics[0];
   return suspect;
 }
 
-Finding Stage::symptom(Kind kind, Scope scope, const std::vector<int>& ranks, Json evidence) const {
+Finding StagedCluster::symptom(Kind kind, Scope scope, const std::vector<int>& ranks, Json evidence) const {
   Finding finding{.id = "symptom",
                   .kind = kind,
                   .scope = scope,

@@ -9,16 +9,16 @@ namespace diag::test {
 
 // A cluster whose facts come from staged trees and the NVML stand-in, and whose paths come from
 // NCCL log lines, all through the production code. Nodes are node0, node1, ... with two GPUs each.
-class Stage {
+class StagedCluster {
  public:
-  explicit Stage(int nodes = 4) : machines(nodes) {}
+  explicit StagedCluster(int nodes = 4) : machines(nodes) {}
 
   // Collects the facts. Every rank has opened its GPU with NCCL 2.28.9.
-  Stage& roll_call();
+  StagedCluster& take_inventory();
   // Each rank logs a channel through its own NIC, unless `ways` has another, as "NET/IB/0".
-  Stage& traffic(const std::map<int, std::string>& ways = {});
+  StagedCluster& traffic(const std::map<int, std::string>& ways = {});
   // The samples under load, and the second collection.
-  Stage& after_traffic();
+  StagedCluster& after_traffic();
   void warn(int rank, const std::string& source, const std::string& text);
 
   Suspect at(int rank) const;  // with its GPU and NIC

@@ -1,0 +1,1 @@
+nccl_diag_test(golden unit simulation staged_cluster diag_import)
