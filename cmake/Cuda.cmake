@@ -1,4 +1,4 @@
-# Finds NVIDIA's files among the wheels that scripts/install-cuda unpacks, or else in a toolkit.
+# Finds NVIDIA's files among the wheels that scripts/lib/install-cuda unpacks, or else in a toolkit.
 #
 #   nvidia_headers    nvml.h, and cuda.h for the tests
 #   nvidia_nvrtc      the compiler of the kernels, used only during the build
@@ -37,7 +37,7 @@ find_path(NVRTC_INCLUDE nvrtc.h HINTS ${nvidia_roots} PATH_SUFFIXES include NO_C
 find_library(NVRTC_LIBRARY NAMES libnvrtc.so.12 nvrtc NAMES_PER_DIR HINTS ${nvidia_roots}
   PATH_SUFFIXES lib lib64 NO_CACHE)
 if(NOT NVML_INCLUDE OR NOT CUDA_INCLUDE OR NOT NVRTC_INCLUDE OR NOT NVRTC_LIBRARY)
-  message(FATAL_ERROR "nvml.h, cuda.h or NVRTC is missing. Run scripts/install-cuda.")
+  message(FATAL_ERROR "nvml.h, cuda.h or NVRTC is missing. Run scripts/lib/install-cuda.")
 endif()
 
 add_library(nvidia_headers INTERFACE)

@@ -1,4 +1,4 @@
-# `cpack` makes an archive that runs from any folder of a host with no MPI. See docs/gpu.md.
+# `cpack` makes an archive that runs from any folder of a host with no MPI. See docs/run/hosts.md.
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME nccl-diag-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_SOURCE_GENERATOR "")

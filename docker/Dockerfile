@@ -11,9 +11,9 @@ RUN rm -rf /opt/amazon/openmpi* /opt/hpcx/ompi* /usr/local/mpi /opt/nccl && ldco
 
 FROM base AS tools
 WORKDIR /source
-COPY scripts/install-deps scripts/install-cuda scripts/
+COPY scripts/lib/install-deps scripts/lib/install-cuda scripts/lib/
 COPY cmake/nvidia-wheels.txt cmake/
-RUN scripts/install-deps build
+RUN scripts/lib/install-deps build
 
 # NCCL is loaded at run time, so this stage is the same for every NCCL and CUDA version.
 FROM tools AS build

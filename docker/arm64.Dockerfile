@@ -1,4 +1,4 @@
-# For scripts/check-arm64 only. Real arm64 images come from Dockerfile, built on or as arm64.
+# For scripts/ci/check-arm64 only. Real arm64 images come from Dockerfile, built on or as arm64.
 ARG BASE_IMAGE=docker.io/library/debian:12-slim
 FROM ${BASE_IMAGE}
 ENV DEBIAN_FRONTEND=noninteractive
@@ -19,11 +19,11 @@ RUN mkdir -p /debs/partial && touch /debs/status \
     && ln -sf /usr/lib/aarch64-linux-gnu/ld-linux-aarch64.so.1 /lib/
 
 WORKDIR /source
-COPY scripts/install-cuda scripts/
+COPY scripts/lib/install-cuda scripts/lib/
 COPY cmake/nvidia-wheels.txt cmake/
 RUN PIP_PLATFORM="manylinux2014_aarch64 manylinux_2_27_aarch64 manylinux_2_28_aarch64" \
-      scripts/install-cuda
-RUN NCCL_DIAG_DEPS_DIR=/native scripts/install-cuda \
+      scripts/lib/install-cuda
+RUN NCCL_DIAG_DEPS_DIR=/native scripts/lib/install-cuda \
     && cp -a /arm64/usr/lib/libgloo* /usr/lib/ && cp -a /arm64/usr/share/cmake /usr/share/
 
 COPY . .

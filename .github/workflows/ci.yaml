@@ -29,7 +29,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: sudo apt-get -qq update && sudo apt-get -qq install -y python3-jsonschema
-      - run: scripts/build-test-images >>"$GITHUB_ENV"
+      - run: scripts/ci/build-test-images >>"$GITHUB_ENV"
       - name: Start three nodes
         run: |
           kind create cluster --wait 3m --config - <<'YAML'
@@ -38,7 +38,7 @@ jobs:
           nodes: [{role: control-plane}, {role: worker}, {role: worker}, {role: worker}]
           YAML
           kind load docker-image "$CPU_IMAGE" "${CPU_IMAGE%:*}:$CPU_NEXT_TAG" "$GENERIC_IMAGE" "$NCCL_2_26_IMAGE"
-      - run: scripts/test-kubernetes kubectl --context kind-kind
+      - run: scripts/ci/test-kubernetes kubectl --context kind-kind
 
   plan:
     if: github.ref_type == 'tag'
@@ -74,7 +74,7 @@ jobs:
       - name: Make room for a vendor's base image
         run: sudo rm -rf /usr/local/lib/android /usr/share/dotnet /opt/hostedtoolcache
       - run: echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/nccl-diag-$TYPE:$GITHUB_REF_NAME" >>"$GITHUB_ENV"
-      - run: scripts/build-image "$TYPE" && scripts/check-image "$IMAGE"
+      - run: scripts/build-image "$TYPE" && scripts/ci/check-image "$IMAGE"
       - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$TOKEN" && docker push "$IMAGE"
         env:
           TOKEN: ${{ github.token }}

@@ -2,7 +2,7 @@
 
 #include "base/names.hpp"
 
-// Every threshold of the diagnosis. docs/diagnosis.md gives the reasons.
+// Every threshold of the diagnosis. docs/how-it-works.md gives the reasons.
 namespace diag::locate {
 
 // In the order in which they are looked into: an end that cannot be reached is not timed.

@@ -1,4 +1,4 @@
-# Built by scripts/fuzz, which instruments every library for libFuzzer.
+# Built by scripts/ci/fuzz, which instruments every library for libFuzzer.
 if(CMAKE_CXX_FLAGS MATCHES "fuzzer-no-link")
   foreach(target fuzz_log fuzz_input)
     add_executable(${target} ${target}.cpp)

@@ -22,7 +22,7 @@ struct Noise {
   double latency = 0;       // of its logarithm
 };
 
-// Fitted to all-pairs nccl-tests runs on ten H100 nodes. docs/diagnosis.md has the method.
+// Fitted to all-pairs nccl-tests runs on ten H100 nodes. docs/results.md has the method.
 inline constexpr Noise kH100Noise{
     .reading = 0.0045, .pair = 0.0135, .alltoall = 0.009, .same_leaf_gain = 1.105, .latency = 0.05};
 // As seen between network namespaces at 100 Mbit/s on two cores.

@@ -30,7 +30,7 @@ class Lab : public testing::Test {
   }
 
   static std::vector<std::string> command(const std::string& arguments) {
-    return split(SOURCE_DIR "/scripts/lab " + arguments);
+    return split(SOURCE_DIR "/scripts/lab/lab " + arguments);
   }
 
   LiveRun launch(const std::string& options = "") {

@@ -31,7 +31,7 @@ class OnBoth : public testing::TestWithParam<NcclUnderTest> {
     const auto& [library, version] = GetParam();
     const std::string folder = BINARY_DIR "/tests/real_nccl/lib/nccl-" + version;
     if (library == "real" && !std::filesystem::exists(folder + "/packaged/libnccl.so.2")) {
-      GTEST_SKIP() << "it needs x86-64, and scripts/install-cuda --nccl " << version;
+      GTEST_SKIP() << "it needs x86-64, and scripts/lib/install-cuda --nccl " << version;
     }
     const char* as_root = geteuid() == 0 ? "--" : "--map-root-user";
     if (capture({{"unshare", "--net", "--mount", as_root, "true"}}, 30).exit.code != 0) {

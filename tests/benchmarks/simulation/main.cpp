@@ -1,4 +1,4 @@
-// Drives the production Locator over simulated clusters. See scripts/benchmark-simulation.
+// Drives the production Locator over simulated clusters. See scripts/bench/simulation.
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -74,6 +74,8 @@ struct Score {
       named_as_fail += right && finding.severity == Severity::kFail ? 1 : 0;
     }
   }
+
+  bool is_right() const { return 100 * named >= 99 * std::max(faults, accusations); }
 };
 
 double percent(int part, int whole) { return 100.0 * part / std::max(1, whole); }
@@ -116,7 +118,7 @@ bool measure_accuracy() {
     fmt::print("| {} | {} | {} | {:.2f}% | {:.2f}% | {:.2f}% | {} | {} | {} |\n", nodes, 4 * runs,
                score.faults, precision, recall, percent(score.named_as_fail, score.faults),
                single_rounds, most_rounds, lone_warnings);
-    met &= precision >= 99 && recall >= 99 && single_rounds <= 8;
+    met &= score.is_right() && single_rounds <= 8;
   }
   return met;
 }
@@ -124,6 +126,7 @@ bool measure_accuracy() {
 bool measure_sensitivity() {
   constexpr int kRuns = 200;
   fmt::print("| Loss | Named, H100 noise and tiers | Named, lab noise |\n|---|---|---|\n");
+  bool met = true;
   for (const int loss : {3, 5, 7, 10, 15, 20}) {
     std::array<Score, 2> scores;
     for (int run = 0; run < 2 * kRuns; ++run) {
@@ -134,14 +137,15 @@ bool measure_sensitivity() {
     }
     fmt::print("| {}% | {:.1f}% | {:.1f}% |\n", loss, percent(scores[0].named, kRuns),
                percent(scores[1].named, kRuns));
+    if (loss == 20) met = scores[0].is_right() && scores[1].is_right();
   }
-  return true;
+  return met;
 }
 
 bool measure_scale(const std::string& path) {
   constexpr int kNodes = 2048;
   Cluster cluster = tiered_cluster(kNodes, 1);
-  break_nics(cluster, kNodes * kGpusPerNode / 20);
+  const Truth truth = break_nics(cluster, kNodes * kGpusPerNode / 20);
   Report report = start_report("run");
   report.run.arguments = {"simulated"};
   report.nodes = cluster.nodes;
@@ -164,7 +168,9 @@ bool measure_scale(const std::string& path) {
       report.ranks.size(), report.findings.size(), report.measurements.size(),
       static_cast<double>(std::filesystem::file_size(path)) / 1e6, locator_s, write_s,
       locator_s + write_s, static_cast<double>(std::clock()) / CLOCKS_PER_SEC, peak_mb);
-  return locator_s + write_s <= 5 && peak_mb <= 1000;
+  Score score;
+  score.add(truth, report.findings, kNodes);
+  return score.is_right() && locator_s + write_s <= 5 && peak_mb <= 1000;
 }
 
 }  // namespace

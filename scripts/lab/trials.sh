@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# What the lab's benchmarks share. Sourced, with `scripts` set to this folder.
+# What the lab's benchmarks share. Sourced, with `scripts` set to the folder above.
 
 export NCCL_DIAG=${NCCL_DIAG:-$scripts/../build/nccl-diag}
 # Reports and logs of the trials that went wrong are kept here.
 results=${RESULTS:-$(mktemp -d)}
 mkdir -p "$results"
 
-lab() { "$scripts/lab" "$@"; }
+lab() { "$scripts/lab/lab" "$@"; }
 now_ms() { date +%s%3N; }
 seconds() { awk -v ms="$1" 'BEGIN {printf "%.1f", ms / 1000}'; }
 host_name() { printf node%02d "$1"; }

@@ -57,7 +57,9 @@ int main() {
   fmt::print("a node's JSON: {} bytes\n", dump(node).size());
 
   const Report report = cluster_of(node, 2048);
-  time_it("explain, 2,048 healthy nodes", [&] { explain(report, {}); });
+  std::vector<Finding> findings;
+  time_it("explain, 2,048 healthy nodes", [&] { findings = explain(report, {}); });
+  const bool none_when_healthy = findings.empty();
   std::vector<Finding> symptoms;
   for (const Node& one : report.nodes) {
     symptoms.push_back({.kind = Kind::kUnreachable,
@@ -65,5 +67,8 @@ int main() {
                         .suspects = {{one.name}},
                         .evidence = {{"error", "system not yet initialized"}}});
   }
-  time_it("explain, a symptom on each of 2,048 nodes", [&] { explain(report, symptoms); });
+  time_it("explain, a symptom on each of 2,048 nodes", [&] { findings = explain(report, symptoms); });
+  if (none_when_healthy && findings.size() == 1) return kExitPass;
+  fmt::print("Wrong: healthy nodes must give no finding, and one shared cause one.\n");
+  return kExitFail;
 }
