@@ -21,6 +21,18 @@ function(nccl_diag_add_folders parent)
   endforeach()
 endfunction()
 
+function(nccl_diag_sources result)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  file(GLOB nested CONFIGURE_DEPENDS */*.cpp)
+  foreach(source IN LISTS nested)
+    get_filename_component(folder ${source} DIRECTORY)
+    if(NOT EXISTS ${folder}/CMakeLists.txt)
+      list(APPEND sources ${source})
+    endif()
+  endforeach()
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()
+
 function(nccl_diag_precompile target)
   if(NCCL_DIAG_PCH)
     target_precompile_headers(${target} PRIVATE
@@ -29,9 +41,10 @@ function(nccl_diag_precompile target)
   endif()
 endfunction()
 
-# nccl_diag_module(NAME [LIBRARY...]): every .cpp of this folder, as diag_NAME.
+# nccl_diag_module(NAME [LIBRARY...]): every .cpp of this folder, and of the subfolders that have no
+# CMakeLists.txt, as diag_NAME.
 function(nccl_diag_module name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  nccl_diag_sources(sources)
   add_library(diag_${name} STATIC ${sources})
   target_include_directories(diag_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(diag_${name} PUBLIC ${ARGN})

@@ -30,7 +30,7 @@ COPY . .
 # The build runs one program of its own, the kernels' compiler. Its output is the same on any
 # processor and emulating it is very slow, so a native copy runs in its place.
 RUN nvrtc=$(echo /native/nvidia-cuda-nvrtc*/nvidia/cuda_nvrtc) \
-    && g++ -std=c++20 src/backend/gpu/kernels/compile_kernels.cpp -o /native/compile_kernels \
+    && g++ -std=c++20 src/backend/device/kernels/compile_kernels.cpp -o /native/compile_kernels \
       -I"$nvrtc/include" "$nvrtc/lib/libnvrtc.so.12" -Wl,--disable-new-dtags,-rpath,"$nvrtc/lib" \
     && printf '#!/bin/sh\nshift\nexec /native/compile_kernels "$@"\n' >/native/emulator \
     && chmod +x /native/emulator

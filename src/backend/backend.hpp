@@ -13,7 +13,7 @@
 // What a worker needs from a collective library. Any call may block for ever: the agent enforces
 // deadlines by killing the process. After an error nothing is cleaned up, for the same reason, so
 // no destructor here makes a vendor call that can wait for a peer.
-namespace diag {
+namespace diag::backend {
 
 enum class ErrorKind {
   kUnsupported,  // this library or device lacks the feature; the communicator is still usable
@@ -45,7 +45,7 @@ struct Operation {
 };
 
 // What a rank must tell the others before they can connect. Text, since it travels as JSON.
-struct Offer {
+struct ConnectInfo {
   std::string to_all;                // from rank 0 only: NCCL's unique id
   std::vector<std::string> to_each;  // empty, or one for each rank: Gloo's addresses
 };
@@ -61,9 +61,9 @@ DIAG_NAME_ENUM(Registered, "yes", "not_in_library", "unsupported_here", "silentl
 class Communicator {
  public:
   virtual ~Communicator() = default;
-  virtual Offer offer() = 0;
+  virtual ConnectInfo connect_info() = 0;
   // Takes rank 0's `to_all`, and from each rank the entry of `to_each` meant for this one.
-  virtual void connect(const Offer& received) = 0;
+  virtual void connect(const ConnectInfo& received) = 0;
   // Collective for kWindow. Buffers stay registered until close().
   virtual Registered register_buffer(void* data, uint64_t bytes, Registration how) = 0;
 
@@ -102,4 +102,4 @@ class Backend {
 // The one wait loop: returns on completion, and throws on an asynchronous error or the deadline.
 void wait_for(Communicator& communicator, double deadline_s);
 
-}  // namespace diag
+}  // namespace diag::backend

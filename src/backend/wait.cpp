@@ -1,7 +1,7 @@
 #include "backend/backend.hpp"
 #include "base/clock.hpp"
 
-namespace diag {
+namespace diag::backend {
 
 void wait_for(Communicator& communicator, double deadline_s) {
   for (;;) {
@@ -13,4 +13,4 @@ void wait_for(Communicator& communicator, double deadline_s) {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::backend

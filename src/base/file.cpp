@@ -104,4 +104,13 @@ void write_atomically(const std::string& path, std::string_view contents) {
 
 std::filesystem::path program_path() { return std::filesystem::read_symlink("/proc/self/exe"); }
 
+bool try_write(int fd, std::string_view text) {
+  try {
+    write_all(fd, text);
+    return true;
+  } catch (const std::system_error&) {
+    return false;
+  }
+}
+
 }  // namespace diag

@@ -27,6 +27,8 @@ class Fd {
 // Throws std::system_error with errno if `result` is negative.
 int check_errno(long result, const std::string& what);
 void write_all(int fd, std::string_view bytes);
+// False if it fails, as when the reader has gone.
+bool try_write(int fd, std::string_view text);
 
 // A user's text file as UTF-8, whatever byte-order mark it has; "-" is standard input.
 // Throws InputError if it is unreadable or larger than the limit.

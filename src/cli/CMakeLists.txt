@@ -7,11 +7,11 @@ target_link_libraries(nccl-diag PRIVATE
   diag_compare
   diag_facts
   diag_import
-  diag_kubernetes
   diag_render
   diag_launch
   diag_report
   diag_rules
+  diag_run
 )
 nccl_diag_precompile(nccl-diag <CLI/CLI.hpp>)
 set_target_properties(nccl-diag PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

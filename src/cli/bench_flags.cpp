@@ -1,7 +1,7 @@
 #include "base/text.hpp"
 #include "cli/run_options.hpp"
 
-namespace diag {
+namespace diag::cli {
 namespace {
 
 // nccl-tests' other flags. Each is taken at the one value that describes what is done here.
@@ -55,8 +55,8 @@ Collective parse_collective(std::string name) {
 
 }  // namespace
 
-void add_bench_flags(CLI::App& command, RunOptions& options) {
-  BenchOptions& bench = options.bench.emplace();
+void add_bench_flags(CLI::App& command, run::RunOptions& options) {
+  run::BenchOptions& bench = options.bench.emplace();
   const auto text = [&](const char* names, const char* help,
                         const std::function<void(const std::string&)>& take) {
     return command.add_option_function<std::string>(names, take, help);
@@ -67,11 +67,11 @@ void add_bench_flags(CLI::App& command, RunOptions& options) {
        [&](const std::string& name) { bench.collective = parse_collective(name); })
       ->required();
   text("-b,--minbytes", "The smallest size (32M)",
-       [&](const std::string& size) { bench.min_bytes = parse_size(size); });
+       [&](const std::string& size) { bench.min_bytes = run::parse_size(size); });
   text("-e,--maxbytes", "The largest size (32M)",
-       [&](const std::string& size) { bench.max_bytes = parse_size(size); });
+       [&](const std::string& size) { bench.max_bytes = run::parse_size(size); });
   text("-i,--stepbytes", "The step between sizes (1M)",
-       [&](const std::string& size) { bench.step_bytes = parse_size(size); });
+       [&](const std::string& size) { bench.step_bytes = run::parse_size(size); });
   command
       .add_option("-f,--stepfactor", bench.step_factor, "The factor between sizes, in place of -i")
       ->check(number_between(1, 1 << 20));
@@ -105,4 +105,4 @@ void add_bench_flags(CLI::App& command, RunOptions& options) {
   for (const FixedFlag& flag : kFixedFlags) add_fixed_flag(command, flag);
 }
 
-}  // namespace diag
+}  // namespace diag::cli

@@ -3,7 +3,7 @@
 #include <CLI/CLI.hpp>
 
 // Each function adds a subcommand whose callback does the work and sets the exit code.
-namespace diag {
+namespace diag::cli {
 
 void add_facts_command(CLI::App& app, int& exit_code);
 void add_import_command(CLI::App& app, int& exit_code);
@@ -13,4 +13,4 @@ void add_internal_commands(CLI::App& app, int& exit_code);
 void add_show_command(CLI::App& app, int& exit_code);
 void add_compare_command(CLI::App& app, int& exit_code);
 
-}  // namespace diag
+}  // namespace diag::cli

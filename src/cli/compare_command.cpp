@@ -7,37 +7,38 @@
 #include "render/text.hpp"
 #include "report/io.hpp"
 
-namespace diag {
+namespace diag::cli {
 namespace {
 
 struct CompareOptions {
   std::string old_path;
   std::string new_path;
-  std::string tolerance = fmt::format("{:g}%", 100 * kDefaultTolerance);
+  std::string tolerance = fmt::format("{:g}%", 100 * compare::kDefaultTolerance);
   std::string report;
 };
 
 int compare_files(const CompareOptions& options) {
-  const double tolerance = parse_tolerance(options.tolerance);
+  const double tolerance = compare::parse_tolerance(options.tolerance);
   if (options.old_path == "-" && options.new_path == "-") {
     throw InputError("only one of OLD and NEW can be standard input");
   }
   for (const std::string& path : {options.old_path, options.new_path}) {
-    refuse_to_overwrite(path, options.report);
+    import::refuse_to_overwrite(path, options.report);
   }
-  const Report old = read_report_or_logs(options.old_path);
+  const Report old = import::read_report_or_logs(options.old_path);
   const bool two_libraries = std::ranges::count(old.measurements, 1, &Measurement::library) > 0;
   if (options.new_path.empty() && !two_libraries) {
     throw InputError("give NEW too, or one report of a run with --nccl-library given twice");
   }
-  const Comparison comparison =
-      options.new_path.empty() ? library_comparison(old, tolerance)
-                               : compare(old, read_report_or_logs(options.new_path), tolerance);
+  const compare::Comparison comparison =
+      options.new_path.empty()
+          ? compare::library_comparison(old, tolerance)
+          : compare::compare(old, import::read_report_or_logs(options.new_path), tolerance);
   const int exit_code = exit_code_of(comparison);
   const int fd =
       options.report == "-" || exit_code == kExitBadInput ? STDERR_FILENO : STDOUT_FILENO;
-  print_output(render_comparison(comparison, wants_colour(fd)), fd);
-  if (!options.report.empty()) write_report(comparison_report(comparison), options.report);
+  render::print_output(compare::render_comparison(comparison, render::wants_colour(fd)), fd);
+  if (!options.report.empty()) write_report(compare::comparison_report(comparison), options.report);
   return exit_code;
 }
 
@@ -56,4 +57,4 @@ void add_compare_command(CLI::App& app, int& exit_code) {
   command->callback([options, &exit_code] { exit_code = compare_files(*options); });
 }
 
-}  // namespace diag
+}  // namespace diag::cli

@@ -8,29 +8,29 @@
 #include "report/io.hpp"
 #include "rules/rules.hpp"
 
-namespace diag {
+namespace diag::cli {
 namespace {
 
 struct FactsArguments {
-  FactsOptions options;
+  facts::FactsOptions options;
   std::string report_path = kDefaultReportPath;
 };
 
 int report_facts(const FactsArguments& arguments) {
   const double start_s = now_s();
   Report report = start_report("facts");
-  Node& node = report.nodes.emplace_back(collect_facts(arguments.options));
+  Node& node = report.nodes.emplace_back(facts::collect_facts(arguments.options));
   const std::filesystem::path topology = arguments.options.topology_xml;
   node.name = topology.empty() ? host_name() : topology.stem().string();
   report.run.settings = node.settings;
-  report.findings = apply_rules(report);
+  report.findings = rules::apply_rules(report);
   report.coverage.steps = {"facts"};
   report.coverage.not_tested = {{"traffic", "facts sends none; nccl-diag run does"}};
   report.run.duration_s = now_s() - start_s;
   report.run.finished = true;
   write_report(report, arguments.report_path);
   std::FILE* out = arguments.report_path == "-" ? stderr : stdout;
-  std::fputs(describe_facts(report).c_str(), out);
+  std::fputs(facts::describe_facts(report).c_str(), out);
   std::fflush(out);
   return exit_code_of(report);
 }
@@ -59,4 +59,4 @@ void add_facts_command(CLI::App& app, int& /*exit_code*/) {
   command->callback([arguments] { _exit(report_facts(*arguments)); });
 }
 
-}  // namespace diag
+}  // namespace diag::cli

@@ -5,7 +5,7 @@
 #include "render/text.hpp"
 #include "report/io.hpp"
 
-namespace diag {
+namespace diag::cli {
 
 void add_import_command(CLI::App& app, int& exit_code) {
   struct Options {
@@ -18,12 +18,12 @@ void add_import_command(CLI::App& app, int& exit_code) {
   command->add_option("--report", options->report, "Where to write it; - is standard output")
       ->capture_default_str();
   command->callback([options, &exit_code] {
-    const Report report = import_logs(options->paths, options->report);
+    const Report report = import::import_logs(options->paths, options->report);
     write_report(report, options->report);
     const int fd = options->report == "-" ? STDERR_FILENO : STDOUT_FILENO;
-    print_output(render_text(report, wants_colour(fd)), fd);
+    render::print_output(render::render_text(report, render::wants_colour(fd)), fd);
     exit_code = exit_code_of(report);
   });
 }
 
-}  // namespace diag
+}  // namespace diag::cli

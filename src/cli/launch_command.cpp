@@ -1,10 +1,10 @@
 #include "cli/commands.hpp"
 #include "cli/run_options.hpp"
-#include "kubernetes/kubernetes.hpp"
 #include "launch/hosts.hpp"
-#include "run/delivery.hpp"
+#include "launch/kubernetes/kubernetes.hpp"
+#include "render/report_file.hpp"
 
-namespace diag {
+namespace diag::cli {
 namespace {
 
 struct LaunchFlags {
@@ -14,26 +14,27 @@ struct LaunchFlags {
 };
 
 // Parsed here too, so that a bad option is refused before any host is touched.
-LaunchJob parse_job(const std::vector<std::string>& arguments) {
+launch::LaunchJob parse_job(const std::vector<std::string>& arguments) {
   if (arguments.empty() || (arguments[0] != "run" && arguments[0] != "bench")) {
     throw InputError("say what to launch: nccl-diag launch --hosts A,B -- run");
   }
-  const auto options = std::make_shared<RunOptions>();
+  const auto options = std::make_shared<run::RunOptions>();
   CLI::App app;
   add_run_and_bench(app, options, [] {});
   app.parse(std::vector(arguments.rbegin(), arguments.rend()));
-  check_options(*options);
-  return {arguments,        options->report_path, options->ranks_per_node, options->nics,
-          options->backend, options->timeout_s,   deadline_for(*options)};
+  run::check_options(*options);
+  return {arguments,        options->report_path, options->ranks_per_node,    options->nics,
+          options->backend, options->timeout_s,   run::deadline_for(*options)};
 }
 
-int run_launch(const LaunchFlags& flags, const LaunchJob& job) {
+int run_launch(const LaunchFlags& flags, const launch::LaunchJob& job) {
   if (flags.hosts.has_value() + flags.hostfile.has_value() + flags.kubernetes != 1) {
     throw InputError("launch needs one of --hosts, --hostfile and --kubernetes");
   }
-  if (flags.kubernetes) return launch_on_kubernetes(job);
-  const auto hosts = flags.hosts ? parse_host_list(*flags.hosts) : read_hostfile(*flags.hostfile);
-  return present_report(launch(job, {hosts}), job.report_path);
+  if (flags.kubernetes) return launch::launch_on_kubernetes(job);
+  const auto hosts =
+      flags.hosts ? launch::parse_host_list(*flags.hosts) : launch::read_hostfile(*flags.hostfile);
+  return render::present_report(launch::launch(job, {hosts}), job.report_path);
 }
 
 }  // namespace
@@ -56,4 +57,4 @@ void add_launch_command(CLI::App& app, int& exit_code, const std::vector<std::st
   });
 }
 
-}  // namespace diag
+}  // namespace diag::cli

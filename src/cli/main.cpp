@@ -35,14 +35,14 @@ int main(int argc, char** argv) {
   CLI::App app("Finds the faulty GPU, NIC, node or path in a GPU cluster.", "nccl-diag");
   app.set_version_flag("--version", std::string("nccl-diag ") + kVersion);
   app.require_subcommand(1);
-  add_facts_command(app, exit_code);
-  add_import_command(app, exit_code);
+  cli::add_facts_command(app, exit_code);
+  cli::add_import_command(app, exit_code);
   auto arguments = arguments_of(argc, argv);
-  add_run_commands(app, exit_code, arguments);
-  add_launch_command(app, exit_code, take_launched(arguments));
-  add_internal_commands(app, exit_code);
-  add_show_command(app, exit_code);
-  add_compare_command(app, exit_code);
+  cli::add_run_commands(app, exit_code, arguments);
+  cli::add_launch_command(app, exit_code, take_launched(arguments));
+  cli::add_internal_commands(app, exit_code);
+  cli::add_show_command(app, exit_code);
+  cli::add_compare_command(app, exit_code);
 
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));

@@ -3,7 +3,7 @@
 #include "cli/run_options.hpp"
 #include "run/rank.hpp"
 
-namespace diag {
+namespace diag::cli {
 namespace {
 
 constexpr double kMostSeconds = 30 * 24 * 3600;
@@ -14,7 +14,8 @@ void add_choice(CLI::App& command, const std::string& flag, T& value, const std:
       flag, [&value, flag](const std::string& name) { value = parse_name<T>(name, flag); }, help);
 }
 
-void add_common_options(CLI::App& command, RunOptions& options, const std::string& timeout_flag) {
+void add_common_options(CLI::App& command, run::RunOptions& options,
+                        const std::string& timeout_flag) {
   command.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   command.add_option("--report", options.report_path, "Where the report goes; - is stdout")
       ->capture_default_str();
@@ -60,7 +61,7 @@ CLI::Validator number_between(double least, double most) {
           ""};
 }
 
-void add_run_and_bench(CLI::App& app, const std::shared_ptr<RunOptions>& options,
+void add_run_and_bench(CLI::App& app, const std::shared_ptr<run::RunOptions>& options,
                        const std::function<void()>& action) {
   CLI::App& run = *app.add_subcommand("run", "Diagnose this machine, or the ranks of an MPI job");
   add_common_options(run, *options, "--timeout");
@@ -82,8 +83,8 @@ void add_run_and_bench(CLI::App& app, const std::shared_ptr<RunOptions>& options
 }
 
 void add_run_commands(CLI::App& app, int& exit_code, const std::vector<std::string>& arguments) {
-  const auto options = std::make_shared<RunOptions>(RunOptions{arguments});
-  add_run_and_bench(app, options, [options, &exit_code] { exit_code = run_rank(*options); });
+  const auto options = std::make_shared<run::RunOptions>(run::RunOptions{arguments});
+  add_run_and_bench(app, options, [options, &exit_code] { exit_code = run::run_rank(*options); });
 }
 
-}  // namespace diag
+}  // namespace diag::cli

@@ -6,7 +6,7 @@
 #include "render/text.hpp"
 #include "report/read.hpp"
 
-namespace diag {
+namespace diag::cli {
 namespace {
 
 struct ShowOptions {
@@ -21,15 +21,16 @@ int show(const ShowOptions& options) {
   const std::string name = input_name(options.path);
   if (options.format == "json") {
     const ExtractedReport extracted = extract_report_json(text, name);
-    print_output(extracted.json);
+    render::print_output(extracted.json);
     return extracted.exit_code;
   }
   const Report report = parse_report(text, name);
-  print_output(options.suspects                 ? render_suspects(report)
-               : options.format == "html"       ? render_html(report)
-               : options.format == "junit"      ? render_junit(report)
-               : options.format == "prometheus" ? render_prometheus(report)
-                                                : render_text(report, wants_colour(STDOUT_FILENO)));
+  render::print_output(options.suspects            ? render::render_suspects(report)
+                       : options.format == "html"  ? render::render_html(report)
+                       : options.format == "junit" ? render::render_junit(report)
+                       : options.format == "prometheus"
+                           ? render::render_prometheus(report)
+                           : render::render_text(report, render::wants_colour(STDOUT_FILENO)));
   return exit_code_of(report);
 }
 
@@ -51,4 +52,4 @@ void add_show_command(CLI::App& app, int& exit_code) {
   });
 }
 
-}  // namespace diag
+}  // namespace diag::cli

@@ -6,7 +6,7 @@
 #include "compare/differences.hpp"
 #include "compare/judge.hpp"
 
-namespace diag {
+namespace diag::compare {
 namespace {
 
 Comparison compare_sides(const Side& old, const Side& now, JudgeOptions options) {
@@ -192,4 +192,4 @@ int exit_code_of(const Comparison& comparison) {
   return comparison.cut_short ? kExitIncomplete : kExitPass;
 }
 
-}  // namespace diag
+}  // namespace diag::compare

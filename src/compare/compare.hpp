@@ -3,7 +3,7 @@
 #include "report/report.hpp"
 
 // What got slower between two runs, and what changed with it. Pure functions.
-namespace diag {
+namespace diag::compare {
 
 inline constexpr double kDefaultTolerance = 0.05;
 
@@ -57,4 +57,4 @@ std::string render_comparison(const Comparison& comparison, bool colour);
 // 1 for a regression, 2 if nothing was comparable, 3 if cut short, and otherwise 0.
 int exit_code_of(const Comparison& comparison);
 
-}  // namespace diag
+}  // namespace diag::compare

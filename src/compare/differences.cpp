@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::compare {
 namespace {
 
 // Each fact's distinct values over the cluster.
@@ -95,4 +95,4 @@ std::vector<Difference> differences_between(const Report& old, const Report& now
   return differences;
 }
 
-}  // namespace diag
+}  // namespace diag::compare

@@ -6,7 +6,7 @@
 #include "base/stats.hpp"
 
 // All figures are logarithms of time per byte, so that a difference is a ratio.
-namespace diag {
+namespace diag::compare {
 namespace {
 
 constexpr double kFalseAlarmRisk = 0.001;  // for a whole comparison
@@ -264,4 +264,4 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
   }
 }
 
-}  // namespace diag
+}  // namespace diag::compare

@@ -4,7 +4,7 @@
 #include "compare/series.hpp"
 
 // Tells a change from noise. docs/compare.md gives the method.
-namespace diag {
+namespace diag::compare {
 
 struct JudgeOptions {
   double tolerance = kDefaultTolerance;
@@ -16,4 +16,4 @@ struct JudgeOptions {
 // Adds to `compared`, `too_noisy` and `changes`.
 void judge_series(const Series& series, const JudgeOptions& options, Comparison& comparison);
 
-}  // namespace diag
+}  // namespace diag::compare

@@ -2,7 +2,7 @@
 #include "compare/compare.hpp"
 #include "report/shape.hpp"
 
-namespace diag {
+namespace diag::compare {
 namespace {
 
 std::string comparison_headline(const Comparison& comparison, bool colour) {
@@ -61,4 +61,4 @@ std::string render_comparison(const Comparison& comparison, bool colour) {
   return text;
 }
 
-}  // namespace diag
+}  // namespace diag::compare

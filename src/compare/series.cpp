@@ -2,7 +2,7 @@
 
 #include "collective/collective.hpp"
 
-namespace diag {
+namespace diag::compare {
 namespace {
 
 // Sweeps of `run`, `bench` and nccl-tests measure the same thing, so their step is left out.
@@ -57,4 +57,4 @@ Matched match_series(const Side& old, const Side& now) {
   return matched;
 }
 
-}  // namespace diag
+}  // namespace diag::compare

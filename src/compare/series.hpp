@@ -5,7 +5,7 @@
 #include "report/shape.hpp"
 
 // Matches the measurements of two sides.
-namespace diag {
+namespace diag::compare {
 
 using Samples = std::vector<const Measurement*>;
 
@@ -35,4 +35,4 @@ struct Matched {
 
 Matched match_series(const Side& old, const Side& now);
 
-}  // namespace diag
+}  // namespace diag::compare

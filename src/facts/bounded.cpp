@@ -6,7 +6,7 @@
 
 #include "base/clock.hpp"
 
-namespace diag {
+namespace diag::facts {
 
 struct BoundedTask::State {
   std::mutex mutex;
@@ -38,4 +38,4 @@ bool BoundedTask::wait_until(double deadline_s) const {
   return true;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

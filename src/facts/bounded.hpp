@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace diag {
+namespace diag::facts {
 
 // Work that may never end, such as a call into a wedged driver, on a thread that is abandoned if it
 // is late. The work must therefore own all that it touches.
@@ -20,4 +20,4 @@ class BoundedTask {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace diag
+}  // namespace diag::facts

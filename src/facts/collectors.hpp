@@ -3,7 +3,7 @@
 #include "facts/pci.hpp"
 
 // The parts of a node that sysfs and procfs describe.
-namespace diag {
+namespace diag::facts {
 
 // Reading a counter asks the adapter's firmware, so it can block.
 RdmaDevice read_rdma_device(const Path& root, const std::string& name);
@@ -15,4 +15,4 @@ std::vector<NetDevice> read_netdevs(const Path& root);
 void read_host(const Path& root, Host& host, Reasons& unknown);
 std::optional<std::vector<std::string>> read_imex_channels(const Path& root);
 
-}  // namespace diag
+}  // namespace diag::facts

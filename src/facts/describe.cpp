@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 std::string describe_gpu(const Gpu& gpu) {
@@ -50,4 +50,4 @@ std::string describe_facts(const Report& report) {
   return text;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

@@ -2,9 +2,9 @@
 
 #include "report/report.hpp"
 
-namespace diag {
+namespace diag::facts {
 
 // A line for each GPU, NIC and finding of a report of facts, safe for a terminal.
 std::string describe_facts(const Report& report);
 
-}  // namespace diag
+}  // namespace diag::facts

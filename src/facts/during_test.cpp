@@ -3,7 +3,7 @@
 #include "base/text.hpp"
 #include "facts/facts.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 // A counter that is absent was zero, unless `unread` says that it could not be read.
@@ -129,4 +129,4 @@ void record_under_load(Node& node, const std::string& pci, const Json& sample) {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::facts

@@ -8,7 +8,7 @@
 #include "facts/nvml.hpp"
 #include "facts/topology.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 constexpr double kSysfsS = 4;
@@ -223,4 +223,4 @@ Node collect_facts(const FactsOptions& options) {
   return node;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

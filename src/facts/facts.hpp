@@ -2,7 +2,7 @@
 
 #include "report/report.hpp"
 
-namespace diag {
+namespace diag::facts {
 
 struct FactsOptions {
   std::string sysfs_root = "/";  // holds sys/, and perhaps proc/, dev/ and etc/
@@ -32,4 +32,4 @@ std::map<std::string, std::string> effective_settings(const std::string& root = 
 // An NCCL in this process reads this machine's own files, whatever root the facts come from.
 std::map<std::string, std::string> settings_of_this_process(const std::string& root);
 
-}  // namespace diag
+}  // namespace diag::facts

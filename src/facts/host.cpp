@@ -4,7 +4,7 @@
 
 #include "facts/collectors.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 std::optional<uint64_t> number_after(const Path& file, std::string_view label) {
@@ -123,4 +123,4 @@ void read_host(const Path& root, Host& host, Reasons& unknown) {
   read_gpudirect_support(root, host, unknown);
 }
 
-}  // namespace diag
+}  // namespace diag::facts

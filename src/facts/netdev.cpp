@@ -7,7 +7,7 @@
 #include "base/file.hpp"
 #include "facts/collectors.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 constexpr std::array kNetdevErrorCounters{"carrier_down_count", "statistics/rx_errors",
@@ -100,4 +100,4 @@ std::vector<NetDevice> read_netdevs(const Path& root) {
   return devices;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

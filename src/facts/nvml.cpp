@@ -11,7 +11,7 @@
 #include "facts/facts.hpp"
 #include "facts/nvml_api.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 constexpr double kNvmlStartS = 5;
@@ -213,4 +213,4 @@ Json interconnect_state(const std::string& pci, const std::string& root) {
   return state;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

@@ -7,7 +7,7 @@
 
 #include "report/node.hpp"
 
-namespace diag {
+namespace diag::facts {
 
 class NvmlError : public std::runtime_error {
  public:
@@ -30,8 +30,9 @@ inline void nvml_check(const char* name, nvmlReturn_t result) {
 }
 
 // NVIDIA's header gives each function's type, and dlsym its address. Any of them may block.
-#define NVML_TRY(function, ...) diag::nvml_call<decltype(function)>(#function, __VA_ARGS__)
-#define NVML_CHECK(function, ...) diag::nvml_check(#function, NVML_TRY(function, __VA_ARGS__))
+#define NVML_TRY(function, ...) diag::facts::nvml_call<decltype(function)>(#function, __VA_ARGS__)
+#define NVML_CHECK(function, ...) \
+  diag::facts::nvml_check(#function, NVML_TRY(function, __VA_ARGS__))
 
 struct NvmlGpu {
   nvmlDevice_t handle = nullptr;
@@ -61,4 +62,4 @@ inline void note_counter(Gpu& gpu, const char* name, uint64_t value) {
   if (value > 0) (*gpu.errors)[name] += value;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

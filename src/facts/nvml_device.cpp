@@ -1,6 +1,6 @@
 #include "facts/nvml_api.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 using NvmlText = std::array<char, 128>;
@@ -110,4 +110,4 @@ void read_gpu_throttle(const NvmlGpu& device, Gpu& gpu) {
   gpu.under_load = GpuLoad{.throttle = reasons};
 }
 
-}  // namespace diag
+}  // namespace diag::facts

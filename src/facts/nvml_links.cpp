@@ -2,7 +2,7 @@
 
 #include "facts/nvml_api.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 std::optional<uint64_t> value_of(const nvmlFieldValue_t& field) {
@@ -199,4 +199,4 @@ void read_gpu_p2p(const NvmlGpu& device, Gpu& gpu) {
   for (nvmlDevice_t peer : device.all) gpu.p2p.push_back(p2p_between(device.handle, peer));
 }
 
-}  // namespace diag
+}  // namespace diag::facts

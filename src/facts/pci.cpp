@@ -7,7 +7,7 @@
 
 #include "base/file.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 constexpr unsigned kNvidiaVendor = 0x10de;
@@ -191,4 +191,4 @@ void find_nearest_nics(const PciDevice& place, const std::vector<PlacedNic>& nic
   gpu.nic_distance = kDistanceNames.at(best.first.first);
 }
 
-}  // namespace diag
+}  // namespace diag::facts

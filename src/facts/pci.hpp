@@ -2,7 +2,7 @@
 
 #include "facts/sysfs.hpp"
 
-namespace diag {
+namespace diag::facts {
 
 // A device's place in the PCI tree, from sysfs or from an hwloc export.
 struct PciDevice {
@@ -45,4 +45,4 @@ struct PlacedNic {
 // Sets `nearest_nics` and `nic_distance`.
 void find_nearest_nics(const PciDevice& place, const std::vector<PlacedNic>& nics, Gpu& gpu);
 
-}  // namespace diag
+}  // namespace diag::facts

@@ -4,7 +4,7 @@
 
 #include "facts/collectors.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 constexpr std::array kPortErrorCounters{
@@ -131,4 +131,4 @@ RdmaDevice read_rdma_device(const Path& root, const std::string& name) {
   return device;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

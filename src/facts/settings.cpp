@@ -7,7 +7,7 @@
 #include "facts/facts.hpp"
 #include "facts/sysfs.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 constexpr std::array kSettingPrefixes{"NCCL_", "RCCL_", "OFI_NCCL_", "FI_", "HSA_"};
@@ -91,4 +91,4 @@ std::map<std::string, std::string> settings_of_this_process(const std::string& r
   return settings;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

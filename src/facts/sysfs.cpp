@@ -8,7 +8,7 @@
 
 #include "base/file.hpp"
 
-namespace diag {
+namespace diag::facts {
 
 bool is_live_root(const Path& root) {
   std::error_code ignored;
@@ -76,4 +76,4 @@ std::optional<std::string> refusal_to_open(const Path& device, bool write) {
   return std::generic_category().message(errno);
 }
 
-}  // namespace diag
+}  // namespace diag::facts

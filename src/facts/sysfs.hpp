@@ -10,7 +10,7 @@
 #include "report/node.hpp"
 
 // The kernel's small files. None of these throws: a file may be missing, or fail when it is read.
-namespace diag {
+namespace diag::facts {
 
 using Path = std::filesystem::path;
 
@@ -46,4 +46,4 @@ std::optional<T> read_number(const Path& file) {
   return leading_number<T>(read_value(file));
 }
 
-}  // namespace diag
+}  // namespace diag::facts

@@ -6,7 +6,7 @@
 #include "base/process.hpp"
 #include "facts/facts.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 // hwloc loads every installed plugin, and these call GPU libraries with no deadline. Only the
@@ -159,4 +159,4 @@ std::optional<std::string> bind_near_gpu(const std::string& pci) {
   return text;
 }
 
-}  // namespace diag
+}  // namespace diag::facts

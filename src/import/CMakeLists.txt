@@ -1,1 +1,1 @@
-nccl_diag_module(import diag_report diag_diagnose)
+nccl_diag_module(import diag_locate diag_logs)

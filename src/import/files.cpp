@@ -4,7 +4,7 @@
 #include "import/import.hpp"
 #include "report/read.hpp"
 
-namespace diag {
+namespace diag::import {
 namespace {
 
 namespace fs = std::filesystem;
@@ -63,4 +63,4 @@ Report read_report_or_logs(const std::string& path) {
   return importer.finish();
 }
 
-}  // namespace diag
+}  // namespace diag::import

@@ -3,13 +3,13 @@
 #include <cmath>
 
 #include "base/text.hpp"
-#include "diagnose/recorded.hpp"
 #include "import/infer.hpp"
+#include "import/logged_ranks.hpp"
 #include "import/outcome.hpp"
-#include "import/roster.hpp"
+#include "locate/offline.hpp"
 #include "report/shape.hpp"
 
-namespace diag {
+namespace diag::import {
 namespace {
 
 // Every measurement lists its ranks, so a report can be far larger than its logs.
@@ -40,23 +40,23 @@ std::string why_no_test(std::string_view text) {
 
 struct Importer::State {
   Report report = start_report("import");
-  LogRoster roster;
-  std::vector<FailedRun> failed_pairs;
-  std::vector<std::pair<FailedRun, Finding>> silent_pairs;  // their logs just stop
+  LoggedRanks logged_ranks;
+  std::vector<locate::FailedRun> failed_pairs;
+  std::vector<std::pair<locate::FailedRun, Finding>> silent_pairs;  // their logs just stop
   std::set<std::vector<std::string>> pairs;
   std::vector<Gap> unread;
   size_t tests = 0;
   size_t listed_ranks = 0;
   bool all_finished = true;
 
-  void add_test(const std::string& name, const LoggedTest& test);
+  void add_test(const std::string& name, const logs::LoggedTest& test);
   void add_rows(const std::string& name, const PlacedTest& placed, const std::vector<int>& ranks);
   void add_outcome(const PlacedTest& placed);
 };
 
-void Importer::State::add_test(const std::string& name, const LoggedTest& test) {
+void Importer::State::add_test(const std::string& name, const logs::LoggedTest& test) {
   ++tests;
-  const std::vector<int> listed = roster.add(test, report);
+  const std::vector<int> listed = logged_ranks.add(test, report);
   std::vector<int> ranks;  // of one communicator
   std::set<std::string> nodes;
   bool rccl = test.rccl;
@@ -97,8 +97,8 @@ void Importer::State::add_rows(const std::string& name, const PlacedTest& placed
                                  kMostListedRanks));
   }
   const auto bus_factor = bus_factor_of(placed.test, placed.collective, ranks.size());
-  for (const Row& row : placed.test.rows) {
-    for (const RowReading& reading : row.readings) {
+  for (const logs::Row& row : placed.test.rows) {
+    for (const logs::RowReading& reading : row.readings) {
       report.measurements.push_back({.step = "import",
                                      .collective = placed.collective,
                                      .bytes = row.bytes,
@@ -123,7 +123,8 @@ void Importer::State::add_outcome(const PlacedTest& placed) {
   std::ranges::move(result_findings(placed), std::back_inserter(report.findings));
   const bool is_pair = placed.nodes.size() == 2 && placed.test.copies == 1;
   if (is_pair) pairs.insert(placed.nodes);
-  const FailedRun run{placed.nodes, placed.collective, error_of(placed.test), placed.source};
+  const locate::FailedRun run{placed.nodes, placed.collective, error_of(placed.test),
+                              placed.source};
   if (placed.test.finished() && run.error.empty()) {
     if (placed.test.rows.empty()) unread.push_back({placed.source, "the test has no rows"});
     return;
@@ -147,9 +148,9 @@ void Importer::add_log(const std::string& name, std::string_view text) {
     state_->report.coverage.not_tested.push_back({name, "it is a report, not a log"});
     return;
   }
-  const ParsedLog log = parse_log(text);
+  const logs::ParsedLog log = logs::parse_log(text);
   if (log.tests.empty()) state_->unread.push_back({name, why_no_test(text)});
-  for (const LoggedTest& test : log.tests) state_->add_test(name, test);
+  for (const logs::LoggedTest& test : log.tests) state_->add_test(name, test);
   for (const size_t line : log.unread_lines) {
     state_->unread.push_back({fmt::format("{}:{}", name, line), "the row is damaged"});
   }
@@ -170,7 +171,7 @@ Report Importer::finish() {
     if (state.pairs.size() > 1) state.failed_pairs.push_back(run);
     if (state.pairs.size() == 1) report.findings.push_back(finding);
   }
-  std::ranges::move(diagnose_recorded(report, state.failed_pairs),
+  std::ranges::move(locate::diagnose_offline(report, state.failed_pairs),
                     std::back_inserter(report.findings));
   if (!state.unread.empty()) {
     Finding finding{
@@ -183,11 +184,11 @@ Report Importer::finish() {
     report.findings.push_back(finding);
   }
   if (const uint64_t nodes = report.nodes.size(); state.pairs.size() > 1) {
-    report.coverage.paths = Share{state.pairs.size(), nodes * (nodes - 1) / 2};
+    report.coverage.paths = TestedCount{state.pairs.size(), nodes * (nodes - 1) / 2};
   }
   report.coverage.steps = {"import"};
   report.run.finished = state.all_finished && !report.measurements.empty();
   return std::move(report);
 }
 
-}  // namespace diag
+}  // namespace diag::import

@@ -5,7 +5,7 @@
 #include "report/report.hpp"
 
 // Turns nccl-tests and rccl-tests logs into one diagnosed report.
-namespace diag {
+namespace diag::import {
 
 class Importer {
  public:
@@ -30,4 +30,4 @@ void refuse_to_overwrite(const std::string& input_path, const std::string& repor
 // A report, a pod's log, a nccl-tests log or a folder of those logs.
 Report read_report_or_logs(const std::string& path);
 
-}  // namespace diag
+}  // namespace diag::import

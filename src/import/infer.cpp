@@ -6,17 +6,18 @@
 #include "base/text.hpp"
 #include "collective/collective.hpp"
 
-namespace diag {
+namespace diag::import {
 namespace {
 
 // Bandwidths are printed with two decimals, so the fastest row has the most digits.
-const Row& fastest_row(const LoggedTest& test) {
-  return *std::ranges::max_element(
-      test.rows, {}, [](const Row& row) { return std::pair(row.readings[0].algbw, row.bytes); });
+const logs::Row& fastest_row(const logs::LoggedTest& test) {
+  return *std::ranges::max_element(test.rows, {}, [](const logs::Row& row) {
+    return std::pair(row.readings[0].algbw, row.bytes);
+  });
 }
 
 // The size over the count's bytes: the number of ranks where each has a block, and otherwise 1.
-std::optional<uint64_t> blocks_of(const Row& row) {
+std::optional<uint64_t> blocks_of(const logs::Row& row) {
   const auto type = find_name<DataType>(row.type);
   if (!type || row.count == 0) return std::nullopt;
   return row.bytes / element_bytes(*type) / row.count;
@@ -26,7 +27,7 @@ bool has_blocks(Collective collective) {
   return layout_of(collective, DataType::kInt8, 64, 0, 2).count < 64;
 }
 
-bool fits_factor(Collective collective, const RowReading& reading, uint64_t ranks) {
+bool fits_factor(Collective collective, const logs::RowReading& reading, uint64_t ranks) {
   const double slack = 0.016 + 0.001 * reading.algbw;
   const auto off = [&](uint64_t n) {
     return reading.busbw - reading.algbw * bus_factor(collective, std::min<uint64_t>(n, 1 << 30));
@@ -34,9 +35,9 @@ bool fits_factor(Collective collective, const RowReading& reading, uint64_t rank
   return ranks > 0 ? std::abs(off(ranks)) <= slack : off(2) >= -slack && off(1 << 30) <= slack;
 }
 
-bool fits(Collective collective, const LoggedTest& test, size_t ranks) {
+bool fits(Collective collective, const logs::LoggedTest& test, size_t ranks) {
   using enum Collective;
-  const Row& row = fastest_row(test);
+  const logs::Row& row = fastest_row(test);
   // sendrecv prints "sum" in new versions and no operator in old ones.
   if (collective != kSendRecv && reduces(collective) != (row.op != "none")) return false;
   if (has_root(collective) != row.root.has_value()) return false;
@@ -65,7 +66,7 @@ std::string letters_of(std::string_view text) {
 
 }  // namespace
 
-std::string collective_of(const LoggedTest& test, size_t ranks, std::string_view file_name) {
+std::string collective_of(const logs::LoggedTest& test, size_t ranks, std::string_view file_name) {
   if (!test.name.empty()) return test.name;
   std::vector<std::string> possible;
   for (const Collective collective : all_values<Collective>()) {
@@ -83,13 +84,13 @@ std::string collective_of(const LoggedTest& test, size_t ranks, std::string_view
   return in_file_name.size() == 1 ? in_file_name[0] : "unknown";
 }
 
-std::optional<double> bus_factor_of(const LoggedTest& test, const std::string& collective,
+std::optional<double> bus_factor_of(const logs::LoggedTest& test, const std::string& collective,
                                     size_t ranks) {
   if (test.rows.empty()) return std::nullopt;
-  const RowReading& fastest = fastest_row(test).readings[0];
+  const logs::RowReading& fastest = fastest_row(test).readings[0];
   const auto known = find_name<Collective>(collective);
   if (known && ranks > 0 && fits_factor(*known, fastest, ranks)) return bus_factor(*known, ranks);
   return fastest.algbw >= 0.5 ? std::optional(fastest.busbw / fastest.algbw) : std::nullopt;
 }
 
-}  // namespace diag
+}  // namespace diag::import

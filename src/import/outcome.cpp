@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::import {
 namespace {
 
 // A log shows who noticed a fault, not who caused it, so these findings have no suspects.
@@ -17,7 +17,7 @@ Finding logged_finding(const PlacedTest& placed, Finding finding) {
 
 }  // namespace
 
-std::string error_of(const LoggedTest& test) {
+std::string error_of(const logs::LoggedTest& test) {
   return test.error.empty() && !test.finished() ? test.launcher_error : test.error;
 }
 
@@ -44,11 +44,11 @@ Finding stopped_finding(const PlacedTest& placed) {
 }
 
 std::vector<Finding> result_findings(const PlacedTest& placed) {
-  const LoggedTest& test = placed.test;
+  const logs::LoggedTest& test = placed.test;
   std::vector<Finding> findings;
   Json wrong_data = Json::object();
-  for (const Row& row : test.rows) {
-    for (const RowReading& reading : row.readings) {
+  for (const logs::Row& row : test.rows) {
+    for (const logs::RowReading& reading : row.readings) {
       if (reading.wrong.value_or(0) == 0) continue;
       wrong_data["wrong"] = wrong_data.value("wrong", uint64_t{0}) + *reading.wrong;
       wrong_data.emplace("first_bytes", row.bytes);
@@ -80,4 +80,4 @@ std::vector<Finding> result_findings(const PlacedTest& placed) {
   return findings;
 }
 
-}  // namespace diag
+}  // namespace diag::import

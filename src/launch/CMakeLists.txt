@@ -1,1 +1,1 @@
-nccl_diag_module(launch diag_run)
+nccl_diag_module(launch diag_bootstrap diag_render)

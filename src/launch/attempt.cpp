@@ -5,10 +5,9 @@
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
-#include "cluster/control.hpp"
-#include "run/delivery.hpp"
+#include "bootstrap/launcher_protocol.hpp"
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 // Rank 0 keeps the deadline itself, and needs a moment to send its last report.
@@ -80,7 +79,7 @@ class Supervisor {
     if (daemon_trouble_ && trim(line).starts_with("Remote ") && !attempt_.lost_daemon) {
       attempt_.lost_daemon = split(line).back();
     }
-    if (contains(line, kOrphanNotice)) {
+    if (contains(line, bootstrap::kOrphanNotice)) {
       orphaned_s_ = now_s();
     } else {
       std::fputs((line + "\n").c_str(), stderr);
@@ -88,13 +87,14 @@ class Supervisor {
   }
 
   void hear(const std::string& line) {
-    if (line.starts_with(kLaunchPieceMarker)) {
-      pieces_ += line.substr(kLaunchPieceMarker.size());
+    if (line.starts_with(bootstrap::kLaunchPieceMarker)) {
+      pieces_ += line.substr(bootstrap::kLaunchPieceMarker.size());
       heard_s_ = now_s();
       return;
     }
-    if (!line.starts_with(kLaunchMarker)) return hear_error(line);
-    const std::string whole = std::exchange(pieces_, "") + line.substr(kLaunchMarker.size());
+    if (!line.starts_with(bootstrap::kLaunchMarker)) return hear_error(line);
+    const std::string whole =
+        std::exchange(pieces_, "") + line.substr(bootstrap::kLaunchMarker.size());
     const size_t length = whole.rfind(' ');
     if (parse_number<size_t>(whole.substr(length + 1)) != length) return;
     const Json said = Json::parse(whole.substr(0, length));
@@ -143,4 +143,4 @@ Attempt supervise(Mpirun& mpirun, const LaunchJob& job, double start_timeout_s, 
   return Supervisor(mpirun, job, start_timeout_s, on_report).run(deadline_s);
 }
 
-}  // namespace diag
+}  // namespace diag::launch

@@ -2,7 +2,7 @@
 
 #include "launch/mpirun.hpp"
 
-namespace diag {
+namespace diag::launch {
 
 // What one mpirun came to.
 struct Attempt {
@@ -24,4 +24,4 @@ struct Attempt {
 Attempt supervise(Mpirun& mpirun, const LaunchJob& job, double start_timeout_s, double deadline_s,
                   const std::function<void(const Report&)>& on_report);
 
-}  // namespace diag
+}  // namespace diag::launch

@@ -7,12 +7,11 @@
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
-#include "cluster/roll.hpp"
+#include "bootstrap/bootstrap.hpp"
+#include "bootstrap/launcher_protocol.hpp"
 #include "launch/mpirun.hpp"
-#include "run/delivery.hpp"
-#include "run/rank.hpp"
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 constexpr size_t kChecksAtOnce = 32;
@@ -60,8 +59,8 @@ class Check {
   }
 
   void hear(const std::string& line) {
-    if (!line.starts_with(kLaunchMarker)) return;
-    const Json said = Json::parse(line.substr(kLaunchMarker.size()), nullptr, false);
+    if (!line.starts_with(bootstrap::kLaunchMarker)) return;
+    const Json said = Json::parse(line.substr(bootstrap::kLaunchMarker.size()), nullptr, false);
     if (!said.is_object()) return;
     HostStatus& member = *members_.at(said.at("rank").get<size_t>());
     if (said.contains("gpus")) {
@@ -71,7 +70,7 @@ class Check {
     }
     member.up = true;
     member.host.node = said.at("node").get<std::string>();
-    member.interfaces = said.at("interfaces").get<std::vector<Interface>>();
+    member.interfaces = said.at("interfaces").get<std::vector<net::Interface>>();
     if (++answered_ == members_.size()) deadline_s_ = now_s() + kGpuCountTimeout_s + timeout_s_;
   }
 
@@ -156,25 +155,26 @@ void merge_aliases(std::vector<HostStatus>& hosts) {
 
 void describe_this_host(double gpu_timeout_s) {
   const auto say = [](Json message) {
-    message["rank"] = launcher_rank().value_or(0);
-    write_all(STDOUT_FILENO, fmt::format("{}{}\n", kLaunchMarker, dump(message)));
+    message["rank"] = bootstrap::launcher_rank().value_or(0);
+    write_all(STDOUT_FILENO, fmt::format("{}{}\n", bootstrap::kLaunchMarker, dump(message)));
   };
   // A few are enough, and keep the line short, so that mpirun does not splice it with another.
-  auto interfaces = rank_for_control(list_interfaces(), {});
+  auto interfaces = net::rank_for_control(net::list_interfaces(), {});
   interfaces.resize(std::min<size_t>(interfaces.size(), 12));
-  say({{"node", node_name()}, {"interfaces", interfaces}});
-  say({{"gpus", gpu_timeout_s > 0 ? count_usable_gpus(gpu_timeout_s).value_or(0) : 0}});
+  say({{"node", bootstrap::node_name()}, {"interfaces", interfaces}});
+  say({{"gpus", gpu_timeout_s > 0 ? bootstrap::count_usable_gpus(gpu_timeout_s).value_or(0) : 0}});
 }
 
 std::optional<std::string> common_subnet(const std::vector<HostStatus>& hosts,
                                          const std::vector<std::string>& nics_under_test) {
-  for (const Interface& candidate : rank_for_control(hosts.at(0).interfaces, nics_under_test)) {
+  for (const net::Interface& candidate :
+       net::rank_for_control(hosts.at(0).interfaces, nics_under_test)) {
     if (candidate.loopback() || candidate.in(join(nics_under_test, ","))) continue;
     const std::string subnet = candidate.subnet_text();
     std::set<uint32_t> addresses;
     const bool shared = std::ranges::all_of(hosts, [&](const HostStatus& host) {
       const auto found = std::ranges::find_if(
-          host.interfaces, [&](const Interface& interface) { return interface.in(subnet); });
+          host.interfaces, [&](const net::Interface& interface) { return interface.in(subnet); });
       return found != host.interfaces.end() && addresses.insert(found->address).second;
     });
     // A routed network is better than a shared rail, which may be the very thing that is broken.
@@ -183,4 +183,4 @@ std::optional<std::string> common_subnet(const std::vector<HostStatus>& hosts,
   return std::nullopt;
 }
 
-}  // namespace diag
+}  // namespace diag::launch

@@ -1,17 +1,17 @@
 #pragma once
 
-#include "cluster/network.hpp"
 #include "launch/launch.hpp"
+#include "net/network.hpp"
 
 // One host that does not come up stops mpirun from starting any, so each is tried first.
-namespace diag {
+namespace diag::launch {
 
 struct HostStatus {
   HostEntry host;
   bool up = false;
   std::string error;
   int gpus = 0;
-  std::vector<Interface> interfaces;
+  std::vector<net::Interface> interfaces;
 };
 
 std::vector<HostStatus> check_hosts(const std::vector<HostEntry>& hosts, const Placement& placement,
@@ -27,4 +27,4 @@ void describe_this_host(double gpu_timeout_s);
 std::optional<std::string> common_subnet(const std::vector<HostStatus>& hosts,
                                          const std::vector<std::string>& nics_under_test);
 
-}  // namespace diag
+}  // namespace diag::launch

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 constexpr size_t kHostfileLimitBytes = size_t{16} << 20;
@@ -92,4 +92,4 @@ std::vector<HostEntry> read_hostfile(const std::string& path) {
   return merged(hosts, path);
 }
 
-}  // namespace diag
+}  // namespace diag::launch

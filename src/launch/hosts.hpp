@@ -4,11 +4,11 @@
 
 // A user's lists of hosts. A host named twice gets the slots of both, as with mpirun.
 // Both throw InputError.
-namespace diag {
+namespace diag::launch {
 
 // "a,b" or "a:8,b:8".
 std::vector<HostEntry> parse_host_list(const std::string& list);
 // Open MPI's form, "a slots=8", or "a:8", one host a line, with # comments.
 std::vector<HostEntry> read_hostfile(const std::string& path);
 
-}  // namespace diag
+}  // namespace diag::launch

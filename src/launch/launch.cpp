@@ -5,12 +5,13 @@
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
+#include "bootstrap/launcher_protocol.hpp"
 #include "launch/attempt.hpp"
 #include "launch/host_check.hpp"
 #include "launch/merge.hpp"
-#include "run/delivery.hpp"
+#include "render/report_file.hpp"
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 constexpr int kMostAttempts = 3;
@@ -83,7 +84,7 @@ class Launch {
     return true;
   }
 
-  void leave_out(const std::string& node) {
+  void exclude(const std::string& node) {
     std::erase_if(hosts_, [&](const HostEntry& host) { return node_of(host) == node; });
     gaps_.push_back({"node " + node, "left out once it had failed"});
   }
@@ -117,7 +118,7 @@ class Launch {
            .evidence = {{"error", status.error}},
            .action =
                "Check that it is up, that ssh reaches it, and that nccl-diag is installed there."});
-      leave_out(node_of(status.host));
+      exclude(node_of(status.host));
     }
     std::erase_if(statuses, [](const HostStatus& status) { return !status.up; });
     merge_aliases(statuses);
@@ -133,7 +134,7 @@ class Launch {
       hosts.push_back({status.host.name, status.host.node,
                        job_.ranks_per_node.value_or(status.host.slots.value_or(by_hardware))});
     }
-    Environment for_ranks{{kLaunchedVariable, std::to_string(deadline_s_ - now_s())}};
+    Environment for_ranks{{bootstrap::kLaunchedVariable, std::to_string(deadline_s_ - now_s())}};
     const bool user_chose = std::ranges::any_of(
         std::array{"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"},
         [&](const char* name) {
@@ -195,7 +196,7 @@ class Launch {
     }
     const size_t before = hosts_.size();
     for (const HostEntry& host : std::vector(hosts_)) {
-      if (lost.contains(node_of(host))) leave_out(node_of(host));
+      if (lost.contains(node_of(host))) exclude(node_of(host));
     }
     if (job_.arguments[0] == "bench" && met) return false;
     if (hosts_.size() < before) return !hosts_.empty();
@@ -213,7 +214,7 @@ class Launch {
   double deadline_s_;
   double host_timeout_s_;
   Report report_;
-  ReportFile file_;
+  render::ReportFile file_;
 };
 
 }  // namespace
@@ -224,4 +225,4 @@ Report launch(const LaunchJob& job, const Placement& placement) {
   return Launch(job, placement).run();
 }
 
-}  // namespace diag
+}  // namespace diag::launch

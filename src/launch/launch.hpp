@@ -5,7 +5,7 @@
 #include "base/process.hpp"
 #include "report/report.hpp"
 
-namespace diag {
+namespace diag::launch {
 
 struct HostEntry {
   std::string name;          // as mpirun knows it
@@ -39,4 +39,4 @@ struct LaunchJob {
 // caller presents the final one.
 Report launch(const LaunchJob& job, const Placement& placement);
 
-}  // namespace diag
+}  // namespace diag::launch

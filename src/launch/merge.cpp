@@ -2,7 +2,7 @@
 
 #include <set>
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 // Returns the number that each of the later ranks has among all.
@@ -57,4 +57,4 @@ Report continue_report(const Report& earlier, Report later) {
   return merged;
 }
 
-}  // namespace diag
+}  // namespace diag::launch

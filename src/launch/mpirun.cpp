@@ -11,7 +11,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 bool is_open_mpi_5() {
@@ -155,4 +155,4 @@ void kill_descendants() {
   }
 }
 
-}  // namespace diag
+}  // namespace diag::launch

@@ -4,7 +4,7 @@
 
 #include "launch/launch.hpp"
 
-namespace diag {
+namespace diag::launch {
 
 // One running mpirun, of Open MPI 4.1 or 5.
 class Mpirun {
@@ -46,4 +46,4 @@ void adopt_orphans();
 // mpirun does not end its ssh sessions or daemons when it is killed, or when one is frozen.
 void kill_descendants();
 
-}  // namespace diag
+}  // namespace diag::launch

@@ -4,7 +4,7 @@
 #include "base/text.hpp"
 #include "report/shape.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 using Points = std::map<uint64_t, std::vector<double>>;
@@ -72,4 +72,4 @@ Json rank_charts(const Report& report) {
   return json;
 }
 
-}  // namespace diag
+}  // namespace diag::render

@@ -3,7 +3,7 @@
 #include "report/report.hpp"
 
 // The figures that page.js draws. Bandwidths are in GB/s.
-namespace diag {
+namespace diag::render {
 
 // {nodes: [name], dividers: [position], maps: [{title, directed, cells, failed}]}.
 // `cells` is a flat list of row, column and bandwidth, and `failed` one of row and column.
@@ -18,4 +18,4 @@ Json rank_charts(const Report& report);
 // To five digits, which keeps a large page small.
 double chart_figure(double value);
 
-}  // namespace diag
+}  // namespace diag::render

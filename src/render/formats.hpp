@@ -3,7 +3,7 @@
 #include "report/report.hpp"
 
 // Each result ends in a newline, unless it is empty.
-namespace diag {
+namespace diag::render {
 
 // One self-contained page.
 std::string render_html(const Report& report);
@@ -13,4 +13,4 @@ std::string render_prometheus(const Report& report);
 // The nodes to drain, one a line. A shell takes each line as one word, and never as an option.
 std::string render_suspects(const Report& report);
 
-}  // namespace diag
+}  // namespace diag::render

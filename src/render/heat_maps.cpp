@@ -5,7 +5,7 @@
 #include "render/charts.hpp"
 #include "report/shape.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 using NodePair = std::pair<int, int>;
@@ -146,4 +146,4 @@ Json heat_maps(const Report& report) {
   return {{"nodes", names}, {"dividers", order.dividers}, {"maps", maps}};
 }
 
-}  // namespace diag
+}  // namespace diag::render

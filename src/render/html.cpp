@@ -6,7 +6,7 @@
 #include "render/markup.hpp"
 #include "render/summary.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 constexpr size_t kMostPageNames = 64;
@@ -109,4 +109,4 @@ std::string render_html(const Report& report) {
       fmt::arg("script", kPageScript));
 }
 
-}  // namespace diag
+}  // namespace diag::render

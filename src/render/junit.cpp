@@ -2,7 +2,7 @@
 #include "render/markup.hpp"
 #include "render/summary.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 constexpr size_t kMostJunitNames = 64;
@@ -58,4 +58,4 @@ std::string render_junit(const Report& report) {
       cases, bandwidths);
 }
 
-}  // namespace diag
+}  // namespace diag::render

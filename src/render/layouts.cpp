@@ -6,7 +6,7 @@
 #include "render/markup.hpp"
 #include "report/shape.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 using PartNames = std::set<std::string>;
@@ -76,4 +76,4 @@ std::string layouts_html(const Report& report) {
   return html;
 }
 
-}  // namespace diag
+}  // namespace diag::render

@@ -2,9 +2,9 @@
 
 #include "report/report.hpp"
 
-namespace diag {
+namespace diag::render {
 
 // The GPUs and NICs of each NUMA node, as HTML. Nodes that are alike share one drawing.
 std::string layouts_html(const Report& report);
 
-}  // namespace diag
+}  // namespace diag::render

@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::render {
 
 std::string escape_markup(std::string_view text) {
   std::string safe;
@@ -20,4 +20,4 @@ std::string escape_markup(std::string_view text) {
   return safe;
 }
 
-}  // namespace diag
+}  // namespace diag::render

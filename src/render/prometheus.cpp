@@ -4,7 +4,7 @@
 #include "render/formats.hpp"
 #include "render/summary.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 using Labels = std::vector<std::pair<const char*, std::string>>;
@@ -84,7 +84,7 @@ std::string bandwidth_gauges(const Report& report) {
 
 std::string run_gauges(const Report& report) {
   Gauge tested;
-  const auto add = [&](const char* what, const std::optional<Share>& share) {
+  const auto add = [&](const char* what, const std::optional<TestedCount>& share) {
     if (!share || share->total == 0) return;
     tested[label_text({{"what", what}})] = static_cast<double>(share->tested) / share->total;
   };
@@ -106,4 +106,4 @@ std::string render_prometheus(const Report& report) {
   return finding_gauges(report) + bandwidth_gauges(report) + run_gauges(report);
 }
 
-}  // namespace diag
+}  // namespace diag::render

@@ -6,7 +6,7 @@
 #include "base/stats.hpp"
 #include "base/text.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 std::string describe_suspect(const Suspect& suspect) {
@@ -133,7 +133,7 @@ std::string run_sentence(const Report& report) {
 
 std::string coverage_sentence(const Coverage& coverage) {
   std::vector<std::string> parts;
-  const auto add = [&](const std::optional<Share>& share, const char* noun) {
+  const auto add = [&](const std::optional<TestedCount>& share, const char* noun) {
     if (!share || share->total == 0) return;
     parts.push_back(fmt::format("{} of {}", share->tested, count_of(share->total, noun)));
   };
@@ -197,4 +197,4 @@ std::vector<std::string> nodes_to_drain(const Report& report) {
   return {nodes.begin(), nodes.end()};
 }
 
-}  // namespace diag
+}  // namespace diag::render

@@ -3,7 +3,7 @@
 #include "report/shape.hpp"
 
 // What every format says about a report. Nothing here is escaped yet.
-namespace diag {
+namespace diag::render {
 
 // The bandwidth of one kind of measurement, over all the groups of ranks that ran it.
 struct Headline {
@@ -45,4 +45,4 @@ std::vector<std::string> nodes_to_drain(const Report& report);
 // Three or four significant digits, and no exponent for usual values.
 std::string format_figure(double value);
 
-}  // namespace diag
+}  // namespace diag::render

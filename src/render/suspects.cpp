@@ -1,7 +1,7 @@
 #include "render/formats.hpp"
 #include "render/summary.hpp"
 
-namespace diag {
+namespace diag::render {
 
 std::string render_suspects(const Report& report) {
   std::string text;
@@ -17,4 +17,4 @@ std::string render_suspects(const Report& report) {
   return text;
 }
 
-}  // namespace diag
+}  // namespace diag::render

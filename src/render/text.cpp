@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "render/summary.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 // With these, a report with no warning or fault takes at most 24 lines.
@@ -122,4 +122,4 @@ bool wants_colour(int fd) {
   return isatty(fd) == 1 && !get_env("NO_COLOR") && get_env("TERM") != "dumb";
 }
 
-}  // namespace diag
+}  // namespace diag::render

@@ -2,7 +2,7 @@
 
 #include "report/report.hpp"
 
-namespace diag {
+namespace diag::render {
 
 // The verdict, the findings, the headline bandwidths, and what was not tested. Ends in a newline.
 std::string render_text(const Report& report, bool colour);
@@ -13,4 +13,4 @@ bool wants_colour(int fd);
 // A reader that has had enough, such as `head`, is no error. Any other failure to write throws.
 void print_output(std::string_view text, int fd = 1);
 
-}  // namespace diag
+}  // namespace diag::render

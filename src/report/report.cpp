@@ -22,7 +22,7 @@ DIAG_DEFINE_JSON(Run, command, version, backend, libraries, image, machine_type,
                  level, arguments, timeout_s, deadline_s, settings, started_at, duration_s,
                  finished)
 DIAG_DEFINE_JSON(Gap, what, reason)
-DIAG_DEFINE_JSON(Share, tested, total)
+DIAG_DEFINE_JSON(TestedCount, tested, total)
 DIAG_DEFINE_JSON(Coverage, steps, nodes, nics, paths, window_registration, not_tested)
 DIAG_DEFINE_JSON(Report, run, findings, coverage, nodes, ranks, measurements)
 

@@ -45,16 +45,16 @@ struct Gap {
   bool operator==(const Gap&) const = default;
 };
 
-struct Share {
+struct TestedCount {
   uint64_t tested = 0;
   uint64_t total = 0;
 };
 
 struct Coverage {
   std::vector<std::string> steps;  // those that ran to their end
-  std::optional<Share> nodes;
-  std::optional<Share> nics;
-  std::optional<Share> paths;  // pairs of nodes, on each rail
+  std::optional<TestedCount> nodes;
+  std::optional<TestedCount> nics;
+  std::optional<TestedCount> paths;  // pairs of nodes, on each rail
   std::optional<std::string> window_registration;
   std::vector<Gap> not_tested;
 };
@@ -77,7 +77,7 @@ int exit_code_of(const Report& report);
 DIAG_DECLARE_JSON(LibraryInfo);
 DIAG_DECLARE_JSON(Run);
 DIAG_DECLARE_JSON(Gap);
-DIAG_DECLARE_JSON(Share);
+DIAG_DECLARE_JSON(TestedCount);
 DIAG_DECLARE_JSON(Coverage);
 DIAG_DECLARE_JSON(Report);
 

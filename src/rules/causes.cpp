@@ -5,8 +5,7 @@
 #include "base/text.hpp"
 #include "rules/rules.hpp"
 
-namespace diag {
-namespace rules {
+namespace diag::rules {
 namespace {
 
 using Sentence = std::optional<std::string>;
@@ -28,7 +27,7 @@ void add_error_texts(const Json& evidence, std::string& text) {
 }
 
 // Whether the symptom may involve this NIC. A suspect that names none leaves all its node's open.
-bool involves(const Case& c, const NodeView& view, const RdmaDevice& device) {
+bool involves(const CauseContext& c, const NodeView& view, const RdmaDevice& device) {
   for (const Suspect& suspect : c.symptom.suspects) {
     if (suspect.node == view.name() && suspect.nic) return suspect.nic == device.name;
   }
@@ -36,18 +35,18 @@ bool involves(const Case& c, const NodeView& view, const RdmaDevice& device) {
 }
 
 // The status is 12 in every version, under three spellings.
-bool retries_ran_out(const Case& c) {
+bool retries_ran_out(const CauseContext& c) {
   return c.says("Got completion") &&
          (c.says("error 12,") || c.says("status=12 ") || c.says("RETRY_EXC_ERR(12)"));
 }
 
-Sentence shm_full(const Case& c) {
+Sentence shm_full(const CauseContext& c) {
   return sentence_if(
       c.says("/dev/shm/nccl") && (c.says("No space left") || c.says("failed to extend")),
       "NCCL ran out of room in /dev/shm.");
 }
 
-Sentence memlock_hit(const Case& c) {
+Sentence memlock_hit(const CauseContext& c) {
   return sentence_if(
       (c.says("ibv_reg_mr") || c.says("ibv_create_cq") || c.says("ibv_create_qp")) &&
           c.says("Cannot allocate memory") &&
@@ -56,19 +55,19 @@ Sentence memlock_hit(const Case& c) {
       "RDMA could not lock memory: the ranks' memlock limit is too low.");
 }
 
-Sentence same_gpu_twice(const Case& c) {
+Sentence same_gpu_twice(const CauseContext& c) {
   const bool by_host_id = c.nodes.size() > 1 && c.nodes[0]->setting("NCCL_HOSTID") &&
                           c.nodes[0]->setting("NCCL_HOSTID") == c.nodes[1]->setting("NCCL_HOSTID");
   return sentence_if(c.says("Duplicate GPU detected") && !by_host_id,
                      "Two ranks were given the same GPU.");
 }
 
-Sentence versions_differ(const Case& c) {
+Sentence versions_differ(const CauseContext& c) {
   return sentence_if(c.says("Mismatched NCCL version"),
                      "The ranks loaded different NCCL versions.");
 }
 
-Sentence library_too_old(const Case& c) {
+Sentence library_too_old(const CauseContext& c) {
   const auto too_old = [](const Rank* rank) { return is_too_old_for_gpu(rank->device); };
   return sentence_if(
       c.symptom.kind == Kind::kCrash &&
@@ -77,18 +76,18 @@ Sentence library_too_old(const Case& c) {
       "This NCCL is older than 2.25.1, the first to support Blackwell GPUs.");
 }
 
-Sentence fabric_manager_off(const Case& c) {
+Sentence fabric_manager_off(const CauseContext& c) {
   return sentence_if(c.says("system not yet initialized") || c.says("CUDA_ERROR_SYSTEM_NOT_READY"),
                      "CUDA cannot start because the NVLink fabric is not ready.");
 }
 
-Sentence libraries_mismatch(const Case& c) {
+Sentence libraries_mismatch(const CauseContext& c) {
   return sentence_if(
       c.says("Driver/library version mismatch") || c.says("CUDA_ERROR_SYSTEM_DRIVER_MISMATCH"),
       "NVIDIA's libraries do not match the loaded kernel module.");
 }
 
-Sentence no_imex_channel(const Case& c) {
+Sentence no_imex_channel(const CauseContext& c) {
   const bool none = std::ranges::any_of(c.nodes, [](const NodeView* view) {
     return view->host().imex_channels && view->host().imex_channels->empty();
   });
@@ -98,20 +97,22 @@ Sentence no_imex_channel(const Case& c) {
                      "NVLink fabric memory needs an IMEX channel, and the process has none.");
 }
 
-Sentence mnnvl_broken(const Case& c) {
+Sentence mnnvl_broken(const CauseContext& c) {
   return sentence_if(c.cured_by == "mnnvl" || c.says("IMEX"),
                      "NVLink between the nodes does not work.");
 }
 
-Sentence nvls_broken(const Case& c) {
+Sentence nvls_broken(const CauseContext& c) {
   return sentence_if(c.cured_by == "nvls" || c.says("Failed to bind NVLink SHARP") ||
                          ((c.says("nvls.cc") || c.says("multicast.cc")) && c.says("Cuda failure")),
                      "NVLink SHARP (NVLS) fails, which points to a fabric manager in a bad state.");
 }
 
-bool peer_traffic_fails(const Case& c) { return c.cured_by == "gpudirect" || c.cured_by == "p2p"; }
+bool peer_traffic_fails(const CauseContext& c) {
+  return c.cured_by == "gpudirect" || c.cured_by == "p2p";
+}
 
-Sentence acs_in_the_way(const Case& c) {
+Sentence acs_in_the_way(const CauseContext& c) {
   if (!peer_traffic_fails(c)) return std::nullopt;
   for (const NodeView* view : c.nodes) {
     std::set<std::string> bridges;
@@ -129,7 +130,7 @@ Sentence acs_in_the_way(const Case& c) {
   return std::nullopt;
 }
 
-Sentence iommu_in_the_way(const Case& c) {
+Sentence iommu_in_the_way(const CauseContext& c) {
   if (!peer_traffic_fails(c)) return std::nullopt;
   for (const NodeView* view : c.nodes) {
     for (const Gpu& gpu : view->node.gpus) {
@@ -142,16 +143,16 @@ Sentence iommu_in_the_way(const Case& c) {
   return std::nullopt;
 }
 
-Sentence gpudirect_broken(const Case& c) {
+Sentence gpudirect_broken(const CauseContext& c) {
   return sentence_if(c.cured_by == "gpudirect",
                      "Direct transfers between GPU and NIC do not work.");
 }
 
-Sentence p2p_broken(const Case& c) {
+Sentence p2p_broken(const CauseContext& c) {
   return sentence_if(c.cured_by == "p2p", "Direct transfers between GPUs do not work.");
 }
 
-Sentence ll128_over_c2c(const Case& c) {
+Sentence ll128_over_c2c(const CauseContext& c) {
   return sentence_if(
       c.cured_by == "ll128" &&
           std::ranges::any_of(c.nodes,
@@ -165,12 +166,12 @@ Sentence ll128_over_c2c(const Case& c) {
       "arrive out of order.");
 }
 
-Sentence ll128_broken(const Case& c) {
+Sentence ll128_broken(const CauseContext& c) {
   return sentence_if(c.cured_by == "ll128", "The LL128 protocol is not safe on this path.");
 }
 
 // A link-local or RoCE v1 GID cannot cross a router. Before 2.21 NCCL's default is index 0.
-Sentence unroutable_gid(const Case& c) {
+Sentence unroutable_gid(const CauseContext& c) {
   if (!retries_ran_out(c) && !c.says("ibv_modify_qp")) return std::nullopt;
   const auto routable = [](const Gid& gid) {
     return gid.type == "RoCE v2" && !gid.address.starts_with("fe80:");
@@ -194,7 +195,7 @@ Sentence unroutable_gid(const Case& c) {
 }
 
 // For when there are too few nodes for one of them to be odd.
-Sentence mtus_differ(const Case& c) {
+Sentence mtus_differ(const CauseContext& c) {
   if (!retries_ran_out(c) && !c.says("local access violation") && !c.says("LOC_LEN_ERR") &&
       !c.says("REM_INV_REQ_ERR")) {
     return std::nullopt;
@@ -212,34 +213,34 @@ Sentence mtus_differ(const Case& c) {
                      examples.begin()->first, examples.rbegin()->second, examples.rbegin()->first);
 }
 
-Sentence efa_blocked(const Case& c) {
+Sentence efa_blocked(const CauseContext& c) {
   return sentence_if(
       c.says("Unresponsive receiver") && !blames_node(c.symptom),
       "EFA packets get no answer although TCP works, as when a security group drops them.");
 }
 
-Sentence rdma_unanswered(const Case& c) {
+Sentence rdma_unanswered(const CauseContext& c) {
   return sentence_if(retries_ran_out(c), "RDMA packets got no answer until the retries ran out.");
 }
 
-Sentence rdma_cannot_connect(const Case& c) {
+Sentence rdma_cannot_connect(const CauseContext& c) {
   return sentence_if(c.says("ibv_modify_qp failed"),
                      "The NIC could not connect to its peer (ibv_modify_qp failed).");
 }
 
-Sentence rdma_cannot_register(const Case& c) {
+Sentence rdma_cannot_register(const CauseContext& c) {
   return sentence_if(c.says("Call to ibv_reg_") && c.says("failed"),
                      "The NIC could not register memory (ibv_reg_mr failed).");
 }
 
 // A refused connection is left out: that is also what a dead peer leaves behind.
-Sentence tcp_blocked(const Case& c) {
+Sentence tcp_blocked(const CauseContext& c) {
   return sentence_if(
       c.says("connect") && (c.says("No route to host") || c.says("Connection timed out")),
       "TCP connections between the ranks do not get through.");
 }
 
-Sentence gpu_taken(const Case& c) {
+Sentence gpu_taken(const CauseContext& c) {
   return sentence_if(c.says("busy or unavailable") || c.says("CUDA_ERROR_DEVICE_UNAVAILABLE") ||
                          c.says("CUDA_ERROR_OUT_OF_MEMORY") ||
                          c.says("Cuda failure 2 'out of memory'"),
@@ -307,7 +308,7 @@ Kinds kind_to_explain(const Finding& symptom) {
   return is_fact && !symptom.evidence.contains("error") ? 0 : bit_of(symptom.kind);
 }
 
-Case::Case(const Cluster& whole, const Finding& finding)
+CauseContext::CauseContext(const ClusterFacts& whole, const Finding& finding)
     : cluster(whole), symptom(finding), cured_by(finding.evidence.value("cured_by", "")) {
   for (const Suspect& suspect : finding.suspects) {
     const NodeView* view = cluster.find(suspect.node);
@@ -335,16 +336,14 @@ Case::Case(const Cluster& whole, const Finding& finding)
   add_error_texts(finding.evidence, text);
 }
 
-bool Case::says(std::string_view words) const { return contains(text, words); }
+bool CauseContext::says(std::string_view words) const { return contains(text, words); }
 
 std::span<const Cause> all_causes() { return kCauses; }
 
-}  // namespace rules
-
 std::vector<std::string> cause_ids() {
   std::vector<std::string> ids;
-  for (const rules::Cause& cause : rules::all_causes()) ids.emplace_back(cause.id);
+  for (const Cause& cause : all_causes()) ids.emplace_back(cause.id);
   return ids;
 }
 
-}  // namespace diag
+}  // namespace diag::rules

@@ -9,11 +9,11 @@ namespace diag::rules {
 Kinds kind_to_explain(const Finding& symptom);
 
 // A symptom, and what is known about the places that it involves.
-struct Case {
-  Case(const Cluster& whole, const Finding& finding);
+struct CauseContext {
+  CauseContext(const ClusterFacts& whole, const Finding& finding);
   bool says(std::string_view words) const;
 
-  const Cluster& cluster;
+  const ClusterFacts& cluster;
   const Finding& symptom;
   std::vector<const NodeView*> nodes;  // the suspects', or all if there are none
   std::string text;                    // the error, and NCCL's warnings at the suspects
@@ -33,11 +33,11 @@ struct Cause {
   const char* id;
   CauseWeight weight;
   // A sentence, if this is the cause.
-  std::optional<std::string> (*test)(const Case&);
+  std::optional<std::string> (*test)(const CauseContext&);
   const char* action;  // null for that of the rule with this id
 };
 
-std::optional<std::string> setting_at_fault(const Case& c);
+std::optional<std::string> setting_at_fault(const CauseContext& c);
 
 // The most specific first.
 std::span<const Cause> all_causes();

@@ -2,21 +2,21 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "rules/ballot.hpp"
+#include "rules/majority.hpp"
 #include "rules/rule.hpp"
 
 namespace diag::rules {
 namespace {
 
-using GpuCheck = std::optional<Sighting> (*)(const NodeView&, const Gpu&);
+using GpuCheck = std::optional<RuleHit> (*)(const NodeView&, const Gpu&);
 
 template <GpuCheck Check>
-void each_gpu(const Cluster& cluster, Sightings& seen) {
+void each_gpu(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     for (const Gpu& gpu : view.node.gpus) {
-      if (auto sighting = Check(view, gpu)) {
-        sighting->where = on_gpu(view, gpu);
-        seen.push_back(std::move(*sighting));
+      if (auto hit = Check(view, gpu)) {
+        hit->where = on_gpu(view, gpu);
+        hits.push_back(std::move(*hit));
       }
     }
   }
@@ -25,11 +25,11 @@ void each_gpu(const Cluster& cluster, Sightings& seen) {
 // Finds the GPUs that have less of something than most of their model on like nodes. A shortfall
 // that the same slot has on most nodes is how the machine is built, and so is one that `by_design`
 // accepts when there are too few nodes to tell.
-void find_short_gpus(const Cluster& cluster, Sightings& seen, const char* what,
+void find_short_gpus(const ClusterFacts& cluster, RuleHits& hits, const char* what,
                      std::optional<int> (*amount)(const Gpu&),
                      bool (*by_design)(const NodeView&, const Gpu&),
                      std::optional<Severity> severity = std::nullopt) {
-  std::map<std::pair<size_t, std::string_view>, Ballot<int>> models, slots;
+  std::map<std::pair<size_t, std::string_view>, Majority<int>> models, slots;
   const auto model_of = [](const Gpu& gpu) {
     return gpu.model ? std::string_view(*gpu.model) : "";
   };
@@ -43,33 +43,33 @@ void find_short_gpus(const Cluster& cluster, Sightings& seen, const char* what,
     for (const Gpu& gpu : view.node.gpus) {
       const auto value = amount(gpu);
       const auto& slot = slots[{view.kind, gpu.pci}];
-      const auto& ballot = slot.usual() ? slot : models[{view.kind, model_of(gpu)}];
-      if (!ballot.is_below(value)) continue;
+      const auto& majority = slot.usual() ? slot : models[{view.kind, model_of(gpu)}];
+      if (!majority.is_below(value)) continue;
       if (!slot.usual() &&
           (by_design(view, gpu) || (slot.voters() > 1 && slot.votes(*value) == slot.voters()))) {
         continue;
       }
-      Json evidence = ballot.evidence(*value);
+      Json evidence = majority.evidence(*value);
       evidence["fact"] = what;
-      seen.push_back(
+      hits.push_back(
           {on_gpu(view, gpu),
-           fmt::format("has {} {}, against {} like GPUs", what, *value, ballot.describe()),
+           fmt::format("has {} {}, against {} like GPUs", what, *value, majority.describe()),
            evidence, severity});
     }
   }
 }
 
-void gpu_lost(const Cluster& cluster, Sightings& seen) {
+void gpu_lost(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     for (const Gpu& gpu : view.node.gpus) {
       if (!gpu.fault) continue;
-      seen.push_back({on_gpu(view, gpu), "has failed: " + *gpu.fault, {{"error", *gpu.fault}}});
+      hits.push_back({on_gpu(view, gpu), "has failed: " + *gpu.fault, {{"error", *gpu.fault}}});
     }
     for (const auto& [fact, reason] : view.node.unknown) {
       if (!fact.starts_with("gpu ") || reason.starts_with("NVML did not answer")) continue;
       // A GPU that fell off the bus can give "Unknown Error" too, but so can other things.
       const bool sure = contains(reason, "is lost") || contains(reason, "requires re");
-      seen.push_back({on_node(view),
+      hits.push_back({on_node(view),
                       fmt::format("cannot reach its {} ({})", fact, reason),
                       {{"error", reason}},
                       sure ? Severity::kFail : Severity::kWarn});
@@ -84,11 +84,11 @@ bool lacks_a_gpu(const NodeView& view) {
 }
 
 // A job may be given fewer GPUs than a node has, so only one missing from the bus is a fault.
-void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
+void odd_gpu_count(const ClusterFacts& cluster, RuleHits& hits) {
   const auto visible = [](const NodeView& view) {
     return view.node.host ? std::optional<int>(view.node.gpus.size()) : std::nullopt;
   };
-  std::map<size_t, Ballot<int>> on_bus, given;
+  std::map<size_t, Majority<int>> on_bus, given;
   for (const NodeView& view : cluster.nodes) {
     on_bus[view.kind].add(view.host().pci_gpus);
     given[view.kind].add(visible(view));
@@ -96,13 +96,13 @@ void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
   for (const NodeView& view : cluster.nodes) {
     const auto count = view.host().pci_gpus;
     if (const auto& bus = on_bus[view.kind]; bus.is_below(count)) {
-      seen.push_back(
+      hits.push_back(
           {on_node(view),
            fmt::format("has {} GPUs on its PCI bus, against {} nodes", *count, bus.describe()),
            bus.evidence(*count)});
     } else if (const auto& job = given[view.kind];
                job.is_below(visible(view)) && !lacks_a_gpu(view)) {
-      seen.push_back({on_node(view),
+      hits.push_back({on_node(view),
                       fmt::format("shows {} GPUs to this job, against {} nodes", *visible(view),
                                   job.describe()),
                       job.evidence(*visible(view)), Severity::kWarn});
@@ -110,27 +110,27 @@ void odd_gpu_count(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-std::optional<Sighting> fabric_not_ready(const NodeView& view, const Gpu& gpu) {
+std::optional<RuleHit> fabric_not_ready(const NodeView& view, const Gpu& gpu) {
   if (!gpu.fabric) return std::nullopt;
   const Fabric& fabric = *gpu.fabric;
   const bool waiting = fabric.state == "not_started" || fabric.state == "in_progress";
   if (!waiting && fabric.status.value_or("success") == "success") return std::nullopt;
-  return Sighting{.text = fmt::format("has not joined the NVLink fabric ({})",
-                                      waiting ? fabric.state : *fabric.status),
-                  .evidence = {{"fabric", fabric}},
-                  // A virtual machine with one GPU of a larger board may do without the fabric.
-                  .severity = view.host().pci_gpus == 1 ? Severity::kWarn : Severity::kFail};
+  return RuleHit{.text = fmt::format("has not joined the NVLink fabric ({})",
+                                     waiting ? fabric.state : *fabric.status),
+                 .evidence = {{"fabric", fabric}},
+                 // A virtual machine with one GPU of a larger board may do without the fabric.
+                 .severity = view.host().pci_gpus == 1 ? Severity::kWarn : Severity::kFail};
 }
 
-std::optional<Sighting> fabric_degraded(const NodeView&, const Gpu& gpu) {
+std::optional<RuleHit> fabric_degraded(const NodeView&, const Gpu& gpu) {
   if (!gpu.fabric || gpu.fabric->faults.empty()) return std::nullopt;
-  return Sighting{.text = "reports an unhealthy NVLink fabric: " + join(gpu.fabric->faults),
-                  .evidence = {{"fabric", *gpu.fabric}}};
+  return RuleHit{.text = "reports an unhealthy NVLink fabric: " + join(gpu.fabric->faults),
+                 .evidence = {{"fabric", *gpu.fabric}}};
 }
 
-void odd_nvlinks(const Cluster& cluster, Sightings& seen) {
+void odd_nvlinks(const ClusterFacts& cluster, RuleHits& hits) {
   find_short_gpus(
-      cluster, seen, "an active NVLink count of",
+      cluster, hits, "an active NVLink count of",
       [](const Gpu& gpu) {
         return gpu.nvlinks && gpu.nvlinks->unread.empty() ? std::optional(gpu.nvlinks->active)
                                                           : std::nullopt;
@@ -142,38 +142,37 @@ void odd_nvlinks(const Cluster& cluster, Sightings& seen) {
                  return other.nvlinks && other.nvlinks->to_switch > 0;
                });
       });
-  for (Sighting& sighting : seen) {
-    sighting.evidence["down"] =
-        cluster.find(sighting.where.node)->gpu(sighting.where.gpu)->nvlinks->down;
+  for (RuleHit& hit : hits) {
+    hit.evidence["down"] = cluster.find(hit.where.node)->gpu(hit.where.gpu)->nvlinks->down;
   }
 }
 
 // Bridged cards leave links unused, and so do the A800 and the H800, which have eight.
-std::optional<Sighting> switch_links_down(const NodeView&, const Gpu& gpu) {
+std::optional<RuleHit> switch_links_down(const NodeView&, const Gpu& gpu) {
   if (!gpu.nvlinks || gpu.nvlinks->to_switch.value_or(0) == 0 || gpu.nvlinks->down.empty() ||
       (contains(gpu.model.value_or(""), "800") && gpu.nvlinks->active == 8)) {
     return std::nullopt;
   }
-  return Sighting{.text = fmt::format("has NVLink {} down, on a system of NVSwitches",
-                                      fmt::join(gpu.nvlinks->down, ", ")),
-                  .evidence = {{"nvlinks", *gpu.nvlinks}}};
+  return RuleHit{.text = fmt::format("has NVLink {} down, on a system of NVSwitches",
+                                     fmt::join(gpu.nvlinks->down, ", ")),
+                 .evidence = {{"nvlinks", *gpu.nvlinks}}};
 }
 
 // A dead NVSwitch takes the same links from every GPU, so none of them is odd.
-void nvlinks_down(const Cluster& cluster, Sightings& seen) {
-  Sightings odd;
+void nvlinks_down(const ClusterFacts& cluster, RuleHits& hits) {
+  RuleHits odd;
   odd_nvlinks(cluster, odd);
-  each_gpu<switch_links_down>(cluster, seen);
-  std::erase_if(seen, [&](const Sighting& one) {
-    return std::ranges::count(odd, one.where, &Sighting::where) > 0;
+  each_gpu<switch_links_down>(cluster, hits);
+  std::erase_if(hits, [&](const RuleHit& one) {
+    return std::ranges::count(odd, one.where, &RuleHit::where) > 0;
   });
 }
 
-std::optional<Sighting> nvlink_lost(const NodeView&, const Gpu& gpu) {
+std::optional<RuleHit> nvlink_lost(const NodeView&, const Gpu& gpu) {
   if (!gpu.nvlinks || gpu.nvlinks->lost_during_test.empty()) return std::nullopt;
-  return Sighting{.text = fmt::format("lost NVLink {} during the test",
-                                      fmt::join(gpu.nvlinks->lost_during_test, ", ")),
-                  .evidence = {{"nvlinks", *gpu.nvlinks}}};
+  return RuleHit{.text = fmt::format("lost NVLink {} during the test",
+                                     fmt::join(gpu.nvlinks->lost_during_test, ", ")),
+                 .evidence = {{"nvlinks", *gpu.nvlinks}}};
 }
 
 // An idle link narrows and slows down, so only what was seen under load counts.
@@ -182,16 +181,16 @@ const PcieLink& loaded_link(const Gpu& gpu) {
   return gpu.under_load && gpu.under_load->pcie ? *gpu.under_load->pcie : unknown;
 }
 
-void odd_gpu_pcie(const Cluster& cluster, Sightings& seen) {
+void odd_gpu_pcie(const ClusterFacts& cluster, RuleHits& hits) {
   find_short_gpus(
-      cluster, seen, "a PCIe width under load of",
+      cluster, hits, "a PCIe width under load of",
       [](const Gpu& gpu) { return loaded_link(gpu).width; },
       [](const NodeView&, const Gpu& gpu) {
         return loaded_link(gpu).width >= loaded_link(gpu).max_width;
       });
   // NVLink traffic may leave the PCIe link asleep, so a low generation is less sure.
   find_short_gpus(
-      cluster, seen, "a PCIe generation under load of",
+      cluster, hits, "a PCIe generation under load of",
       [](const Gpu& gpu) {
         const auto generation = loaded_link(gpu).generation;
         return generation > 1 ? generation : std::nullopt;
@@ -203,7 +202,7 @@ void odd_gpu_pcie(const Cluster& cluster, Sightings& seen) {
 }
 
 // A few retries and corrected errors are part of a healthy link's life.
-std::optional<Sighting> gpu_errors_rose(const NodeView&, const Gpu& gpu) {
+std::optional<RuleHit> gpu_errors_rose(const NodeView&, const Gpu& gpu) {
   if (!gpu.errors_during_test) return std::nullopt;
   constexpr uint64_t kManyRetries = 100;
   std::vector<std::string> risen;
@@ -215,47 +214,47 @@ std::optional<Sighting> gpu_errors_rose(const NodeView&, const Gpu& gpu) {
     fatal = fatal || grave;
   }
   if (risen.empty()) return std::nullopt;
-  return Sighting{.text = "counted errors during the test: " + join(risen),
-                  .evidence = {{"errors_during_test", *gpu.errors_during_test}},
-                  .severity = fatal ? Severity::kFail : Severity::kWarn};
+  return RuleHit{.text = "counted errors during the test: " + join(risen),
+                 .evidence = {{"errors_during_test", *gpu.errors_during_test}},
+                 .severity = fatal ? Severity::kFail : Severity::kWarn};
 }
 
-std::optional<Sighting> row_remap(const NodeView&, const Gpu& gpu) {
+std::optional<RuleHit> row_remap(const NodeView&, const Gpu& gpu) {
   if (!gpu.memory || (gpu.memory->remap_failed != true && gpu.memory->remap_pending != true)) {
     return std::nullopt;
   }
   const bool failed = gpu.memory->remap_failed == true;
-  return Sighting{.text = failed ? "could not remap a bad memory row"
-                                 : "has a bad memory row that waits to be remapped",
-                  .evidence = {{"memory", *gpu.memory}},
-                  .severity = failed ? Severity::kFail : Severity::kWarn};
+  return RuleHit{.text = failed ? "could not remap a bad memory row"
+                                : "has a bad memory row that waits to be remapped",
+                 .evidence = {{"memory", *gpu.memory}},
+                 .severity = failed ? Severity::kFail : Severity::kWarn};
 }
 
 // A power cap and set clocks are the operator's choice.
-std::optional<Sighting> gpu_throttled(const NodeView&, const Gpu& gpu) {
+std::optional<RuleHit> gpu_throttled(const NodeView&, const Gpu& gpu) {
   if (!gpu.under_load || !gpu.under_load->throttle) return std::nullopt;
   auto reasons = *gpu.under_load->throttle;
   std::erase_if(reasons,
                 [](const auto& one) { return one == "power_cap" || one == "application_clocks"; });
   if (reasons.empty()) return std::nullopt;
-  return Sighting{.text = "slowed its clocks under load: " + join(reasons),
-                  .evidence = {{"throttle", reasons}}};
+  return RuleHit{.text = "slowed its clocks under load: " + join(reasons),
+                 .evidence = {{"throttle", reasons}}};
 }
 
 // Another process is not enough: a network plugin's sidecar holds an idle context on every GPU.
 // Nor is it needed, since a container may not be shown the processes of others.
-std::optional<Sighting> gpu_busy(const NodeView& view, const Gpu& gpu) {
+std::optional<RuleHit> gpu_busy(const NodeView& view, const Gpu& gpu) {
   if (gpu.utilization_percent < (gpu.processes > 1 ? 20 : 60) || view.ranks_on(gpu) != 1) {
     return std::nullopt;
   }
   Json evidence = {{"utilization_percent", *gpu.utilization_percent}};
   put_field(evidence, "processes", gpu.processes);
-  return Sighting{.text = fmt::format("was {}% busy with other work before the test began",
-                                      *gpu.utilization_percent),
-                  .evidence = evidence};
+  return RuleHit{.text = fmt::format("was {}% busy with other work before the test began",
+                                     *gpu.utilization_percent),
+                 .evidence = evidence};
 }
 
-void nvml_hang(const Cluster& cluster, Sightings& seen) {
+void nvml_hang(const ClusterFacts& cluster, RuleHits& hits) {
   const auto look = [&](const Suspect& where, const Reasons& unknown) {
     std::vector<std::string> late;
     for (const auto& [fact, reason] : unknown) {
@@ -263,7 +262,7 @@ void nvml_hang(const Cluster& cluster, Sightings& seen) {
         late.push_back(fact);
     }
     if (late.empty()) return;
-    seen.push_back(
+    hits.push_back(
         {where, "gave no timely answer to NVML about: " + join(late), {{"facts", late}}});
   };
   for (const NodeView& view : cluster.nodes) {
@@ -272,11 +271,11 @@ void nvml_hang(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-void facts_lost(const Cluster& cluster, Sightings& seen) {
+void facts_lost(const ClusterFacts& cluster, RuleHits& hits) {
   const auto look = [&](const Suspect& where, const Reasons& unknown) {
     for (const auto& [fact, reason] : unknown) {
       if (!fact.ends_with(kAfterTheTest)) continue;
-      seen.push_back({where,
+      hits.push_back({where,
                       fmt::format("could not be read again ({}: {})", fact, reason),
                       {{"fact", fact}, {"reason", reason}}});
       return true;
@@ -292,13 +291,13 @@ void facts_lost(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-void gpu_health_unread(const Cluster& cluster, Sightings& seen) {
+void gpu_health_unread(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     const auto reason = view.node.unknown.find("nvml");
     if (reason == view.node.unknown.end() || view.node.gpus.empty() ||
         !view.node.gpus[0].unknown.contains("health"))
       continue;
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     "has GPUs whose links and health were not read",
                     {{"error", reason->second}}});
   }

@@ -3,7 +3,7 @@
 
 #include "base/text.hpp"
 #include "report/settings.hpp"
-#include "rules/ballot.hpp"
+#include "rules/majority.hpp"
 #include "rules/rule.hpp"
 
 namespace diag::rules {
@@ -22,7 +22,7 @@ double active_rdma_gbit(const NodeView& view, bool accessible) {
   return fastest;
 }
 
-bool needs_network(const Cluster& cluster) {
+bool needs_network(const ClusterFacts& cluster) {
   return cluster.multi_node || cluster.run.command == "facts";
 }
 
@@ -31,7 +31,7 @@ bool chose_sockets(const NodeView& view) {
 }
 
 // Any Ethernet ConnectX is an RDMA device, whether or not RoCE was ever set up.
-bool rdma_is_meant(const Cluster& cluster, const NodeView& view) {
+bool rdma_is_meant(const ClusterFacts& cluster, const NodeView& view) {
   const bool has_fabric = std::ranges::any_of(view.node.rdma, [](const RdmaDevice& device) {
     return std::ranges::any_of(device.ports, [](const RdmaPort& port) {
       return is_active(port) && port.link_layer != "Ethernet";
@@ -40,7 +40,7 @@ bool rdma_is_meant(const Cluster& cluster, const NodeView& view) {
   return has_fabric || cluster.run.rdma_expected == true || cluster.uses_rdma;
 }
 
-Severity severity_of_sockets(const Cluster& cluster, const NodeView& view, double rdma_gbit) {
+Severity severity_of_sockets(const ClusterFacts& cluster, const NodeView& view, double rdma_gbit) {
   return rdma_gbit >= kFabricGbit && !chose_sockets(view) && rdma_is_meant(cluster, view)
              ? Severity::kFail
              : Severity::kWarn;
@@ -53,20 +53,20 @@ std::string under_settings(const NodeView& view, const std::vector<std::string>&
 }
 
 // From 2.24 on NCCL usually shares host memory without /dev/shm, so this alone is no failure.
-void shm_too_small(const Cluster& cluster, Sightings& seen) {
+void shm_too_small(const ClusterFacts& cluster, RuleHits& hits) {
   constexpr uint64_t kBytesPerRank = uint64_t{32} << 20;
   for (const NodeView& view : cluster.nodes) {
     const auto& free_bytes = view.host().shm_free_bytes;
     const size_t ranks = cluster.run.command == "facts" ? view.node.gpus.size() : view.ranks.size();
     if (!free_bytes || ranks < 2 || *free_bytes > ranks * kBytesPerRank) continue;
-    seen.push_back(
+    hits.push_back(
         {on_node(view),
          fmt::format("has only {} free in /dev/shm for {} ranks", format_bytes(*free_bytes), ranks),
          {{"shm_free_bytes", *free_bytes}}});
   }
 }
 
-void memlock_too_small(const Cluster& cluster, Sightings& seen) {
+void memlock_too_small(const ClusterFacts& cluster, RuleHits& hits) {
   constexpr uint64_t kEnoughBytes = uint64_t{1} << 30;
   for (const NodeView& view : cluster.nodes) {
     const Host& host = view.host();
@@ -75,7 +75,7 @@ void memlock_too_small(const Cluster& cluster, Sightings& seen) {
         host.memlock_bytes.value_or(kEnoughBytes) >= kEnoughBytes) {
       continue;
     }
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     fmt::format("lets a rank lock only {} of memory, which RDMA needs",
                                 format_bytes(*host.memlock_bytes)),
                     {{"memlock_bytes", *host.memlock_bytes}}});
@@ -83,7 +83,7 @@ void memlock_too_small(const Cluster& cluster, Sightings& seen) {
 }
 
 // A pod that was given some devices and not the others is as it should be.
-void rdma_inaccessible(const Cluster& cluster, Sightings& seen) {
+void rdma_inaccessible(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     const double gbit = active_rdma_gbit(view, false);
     const bool all_refused = gbit > 0 && active_rdma_gbit(view, true) == 0;
@@ -98,14 +98,14 @@ void rdma_inaccessible(const Cluster& cluster, Sightings& seen) {
     }
     std::vector<std::string> names;
     for (const RdmaDevice& device : view.node.rdma) names.push_back(device.name);
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     "has RDMA devices that this process may not open",
                     {{"devices", names}, {"used_sockets", view.took("NET/Socket")}},
                     severity});
   }
 }
 
-void sockets_despite_rdma(const Cluster& cluster, Sightings& seen) {
+void sockets_despite_rdma(const ClusterFacts& cluster, RuleHits& hits) {
   if (!cluster.multi_node || cluster.has_argument("--share-gpu")) return;
   for (const NodeView& view : cluster.nodes) {
     const double gbit = active_rdma_gbit(view, true);
@@ -119,7 +119,7 @@ void sockets_despite_rdma(const Cluster& cluster, Sightings& seen) {
       }
     }
     for (const std::string& name : names) put_field(evidence, name.c_str(), view.setting(name));
-    seen.push_back(
+    hits.push_back(
         {on_node(view),
          "sent its traffic over TCP sockets although it has RDMA" + under_settings(view, names),
          evidence, severity_of_sockets(cluster, view, gbit)});
@@ -149,13 +149,13 @@ bool is_placed_for_gpudirect(const NodeView& view, const Rank& rank) {
 }
 
 template <NoGpudirect Why>
-void gpudirect_off(const Cluster& cluster, Sightings& seen) {
+void gpudirect_off(const ClusterFacts& cluster, RuleHits& hits) {
   if (!cluster.multi_node) return;
   const auto went_through_host = [](const NodeView& view, const Rank& rank) {
     return rank.path && rank.path->gpudirect == false && !view.took("NET/Socket") &&
            active_rdma_gbit(view, true) > 0;
   };
-  std::map<std::pair<size_t, std::optional<int>>, Ballot<bool>> positions;
+  std::map<std::pair<size_t, std::optional<int>>, Majority<bool>> positions;
   for (const NodeView& view : cluster.nodes) {
     for (const Rank* rank : view.ranks) {
       if (rank->path) positions[{view.kind, rank->local_rank}].add(rank->path->gpudirect);
@@ -180,7 +180,7 @@ void gpudirect_off(const Cluster& cluster, Sightings& seen) {
     put_field(evidence, "dma_buf", view.host().dma_buf);
     put_field(evidence, "library_version", view.library_version());
     put_field(evidence, "NCCL_NET_GDR_LEVEL", view.setting("NCCL_NET_GDR_LEVEL"));
-    seen.push_back(
+    hits.push_back(
         {on_node(view),
          fmt::format("sent its traffic through host memory, without GPUDirect RDMA{}{}",
                      kReasons.at(static_cast<size_t>(Why)),
@@ -192,11 +192,11 @@ void gpudirect_off(const Cluster& cluster, Sightings& seen) {
 }
 
 // NCCL fails to start where NVLink joins the nodes but the process has no channel.
-void imex_missing(const Cluster& cluster, Sightings& seen) {
+void imex_missing(const ClusterFacts& cluster, RuleHits& hits) {
   const auto clique_of = [](const NodeView& view) {
     return view.node.gpus.empty() ? std::nullopt : view.node.gpus[0].clique;
   };
-  Ballot<std::string> cliques;
+  Majority<std::string> cliques;
   for (const NodeView& view : cluster.nodes) cliques.add(clique_of(view));
   for (const NodeView& view : cluster.nodes) {
     const auto clique = clique_of(view);
@@ -205,14 +205,14 @@ void imex_missing(const Cluster& cluster, Sightings& seen) {
         setting_against(view.node, NcclFeature::kMultiNodeNvlink))
       continue;
     const bool needed = cliques.votes(*clique) > 1;
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     "is in a multi-node NVLink domain but has no IMEX channel",
                     {{"clique", *clique}},
                     needed ? Severity::kFail : Severity::kInfo});
   }
 }
 
-void gid_index_empty(const Cluster& cluster, Sightings& seen) {
+void gid_index_empty(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     const int index =
         parse_number<int>(view.setting("NCCL_IB_GID_INDEX").value_or("")).value_or(-1);
@@ -224,7 +224,7 @@ void gid_index_empty(const Cluster& cluster, Sightings& seen) {
             std::ranges::count(port.gids, index, &Gid::index) > 0) {
           continue;
         }
-        seen.push_back({on_nic(view, device.name),
+        hits.push_back({on_nic(view, device.name),
                         fmt::format("has no GID at NCCL_IB_GID_INDEX={}", index),
                         {{"gids", port.gids}}});
       }
@@ -232,12 +232,12 @@ void gid_index_empty(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-void cpu_throttled(const Cluster& cluster, Sightings& seen) {
+void cpu_throttled(const ClusterFacts& cluster, RuleHits& hits) {
   constexpr double kOftenThrottled = 0.25;
   for (const NodeView& view : cluster.nodes) {
     const auto& quota = view.host().cpu_quota;
     if (!quota || quota->throttled_share_during_test < kOftenThrottled) continue;
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     fmt::format("ran into its limit of {:g} CPUs in {:.0f}% of the test",
                                 quota->cpus, *quota->throttled_share_during_test * 100),
                     {{"cpu_quota", *quota}}});

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "rules/ballot.hpp"
+#include "rules/majority.hpp"
 #include "rules/rule.hpp"
 
 namespace diag::rules {
@@ -19,7 +19,7 @@ struct Nic {
   Severity gravity() const { return certain ? Severity::kFail : Severity::kWarn; }
 };
 
-std::vector<Nic> nics_in_use(const Cluster& cluster) {
+std::vector<Nic> nics_in_use(const ClusterFacts& cluster) {
   std::vector<Nic> nics;
   for (const NodeView& view : cluster.nodes) {
     for (const RdmaDevice& device : view.node.rdma) {
@@ -39,11 +39,11 @@ std::vector<Nic> nics_in_use(const Cluster& cluster) {
 // Compares each NIC with those of its name on like nodes. Without a majority there, the node's
 // other NICs of the same board are the peers, and the result is only a warning.
 template <class T>
-void find_odd_nics(const Cluster& cluster, Sightings& seen, const char* what,
+void find_odd_nics(const ClusterFacts& cluster, RuleHits& hits, const char* what,
                    std::optional<T> (*value_of)(const Nic&), bool only_lower) {
   const std::vector<Nic> nics = nics_in_use(cluster);
-  std::map<std::pair<size_t, std::string_view>, Ballot<T>> names;
-  std::map<std::pair<const NodeView*, std::string>, Ballot<T>> boards;
+  std::map<std::pair<size_t, std::string_view>, Majority<T>> names;
+  std::map<std::pair<const NodeView*, std::string>, Majority<T>> boards;
   const auto board_of = [](const Nic& nic) {
     const bool known = nic.rdma != nullptr && nic.rdma->model && !nic.rdma->ports.empty();
     return std::pair(&nic.view, known
@@ -59,16 +59,16 @@ void find_odd_nics(const Cluster& cluster, Sightings& seen, const char* what,
     const auto& namesakes = names[{nic.view.kind, nic.name}];
     const bool across_nodes = namesakes.usual().has_value();
     if (!across_nodes && namesakes.voters() > 1 && namesakes.counts().size() == 1) continue;
-    const auto& ballot = across_nodes ? namesakes : boards[board_of(nic)];
-    if (!(only_lower ? ballot.is_below(value) : ballot.differs(value))) continue;
-    Json evidence = ballot.evidence(*value);
+    const auto& majority = across_nodes ? namesakes : boards[board_of(nic)];
+    if (!(only_lower ? majority.is_below(value) : majority.differs(value))) continue;
+    Json evidence = majority.evidence(*value);
     evidence["fact"] = what;
     std::string shown = fmt::format("{}", *value);
     if constexpr (std::is_floating_point_v<T>) shown = fmt::format("{:g}", *value);
-    seen.push_back({on_nic(nic.view, nic.name),
-                    fmt::format("has {} {}, against {} like NICs", what, shown, ballot.describe()),
-                    evidence,
-                    across_nodes && nic.certain ? std::nullopt : std::optional(Severity::kWarn)});
+    hits.push_back(
+        {on_nic(nic.view, nic.name),
+         fmt::format("has {} {}, against {} like NICs", what, shown, majority.describe()), evidence,
+         across_nodes && nic.certain ? std::nullopt : std::optional(Severity::kWarn)});
   }
 }
 
@@ -79,8 +79,8 @@ bool lists_hca(const NodeView& view, const std::string& name) {
   });
 }
 
-void port_down(const Cluster& cluster, Sightings& seen) {
-  std::map<std::pair<size_t, std::string_view>, Ballot<bool>> up;
+void port_down(const ClusterFacts& cluster, RuleHits& hits) {
+  std::map<std::pair<size_t, std::string_view>, Majority<bool>> up;
   for (const NodeView& view : cluster.nodes) {
     for (const RdmaDevice& device : view.node.rdma)
       up[{view.kind, device.name}].add(is_active(device));
@@ -96,7 +96,7 @@ void port_down(const Cluster& cluster, Sightings& seen) {
       const bool up_elsewhere = peers.votes(true) > 0 && peers.votes(true) >= peers.votes(false);
       if (!up_elsewhere && (!listed || peers.voters() > 1)) continue;
       const bool certain = up_elsewhere && (listed || cluster.carries_traffic(view, device.name));
-      seen.push_back({on_nic(view, device.name),
+      hits.push_back({on_nic(view, device.name),
                       fmt::format("is {} ({})", *port.state,
                                   port.physical_state.value_or("link state unknown")),
                       {{"state", *port.state}, {"nodes_where_it_is_up", peers.votes(true)}},
@@ -105,22 +105,22 @@ void port_down(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-void odd_nic_count(const Cluster& cluster, Sightings& seen) {
+void odd_nic_count(const ClusterFacts& cluster, RuleHits& hits) {
   const auto usable = [](const NodeView& view) -> std::optional<int> {
     const auto count = std::ranges::count_if(
         view.node.rdma, [](const auto& one) { return one.accessible != false; });
     if (!view.node.host || (count == 0 && !view.node.rdma.empty())) return std::nullopt;
     return count;
   };
-  std::map<size_t, Ballot<int>> ballots;
+  std::map<size_t, Majority<int>> majorities;
   std::map<size_t, std::set<std::string>> names;
   for (const NodeView& view : cluster.nodes) {
-    ballots[view.kind].add(usable(view));
+    majorities[view.kind].add(usable(view));
     for (const RdmaDevice& device : view.node.rdma) names[view.kind].insert(device.name);
   }
   for (const NodeView& view : cluster.nodes) {
-    const auto& ballot = ballots[view.kind];
-    if (!ballot.is_below(usable(view))) continue;
+    const auto& majority = majorities[view.kind];
+    if (!majority.is_below(usable(view))) continue;
     std::vector<std::string> missing;
     for (const std::string& name : names[view.kind]) {
       const RdmaDevice* device = view.rdma(name);
@@ -130,33 +130,33 @@ void odd_nic_count(const Cluster& cluster, Sightings& seen) {
       }
     }
     // The kernel numbers devices in order, so the missing name need not be the missing card.
-    Json evidence = ballot.evidence(*usable(view));
+    Json evidence = majority.evidence(*usable(view));
     evidence["used_elsewhere_and_missing"] = missing;
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     fmt::format("has {} usable RDMA devices, against {} nodes", *usable(view),
-                                ballot.describe()),
+                                majority.describe()),
                     evidence, missing.empty() ? Severity::kWarn : Severity::kFail});
   }
 }
 
-void odd_link_rate(const Cluster& cluster, Sightings& seen) {
+void odd_link_rate(const ClusterFacts& cluster, RuleHits& hits) {
   find_odd_nics<double>(
-      cluster, seen, "a link rate in Gb/s of",
+      cluster, hits, "a link rate in Gb/s of",
       [](const Nic& nic) {
         return nic.rdma != nullptr ? nic.rdma->rate_gbit : nic.netdev->rate_gbit;
       },
       /*only_lower=*/true);
 }
 
-void odd_nic_pcie(const Cluster& cluster, Sightings& seen) {
+void odd_nic_pcie(const ClusterFacts& cluster, RuleHits& hits) {
   find_odd_nics<int>(
-      cluster, seen, "a PCIe width of",
+      cluster, hits, "a PCIe width of",
       [](const Nic& nic) {
         return nic.rdma != nullptr && nic.rdma->pcie ? nic.rdma->pcie->width : std::nullopt;
       },
       /*only_lower=*/true);
   find_odd_nics<int>(
-      cluster, seen, "a PCIe generation of",
+      cluster, hits, "a PCIe generation of",
       [](const Nic& nic) {
         return nic.rdma != nullptr && nic.rdma->pcie ? nic.rdma->pcie->generation : std::nullopt;
       },
@@ -164,26 +164,26 @@ void odd_nic_pcie(const Cluster& cluster, Sightings& seen) {
 }
 
 // On InfiniBand the interface's MTU is IPoIB's, which RDMA does not use.
-void odd_mtu(const Cluster& cluster, Sightings& seen) {
+void odd_mtu(const ClusterFacts& cluster, RuleHits& hits) {
   find_odd_nics<int>(
-      cluster, seen, "an MTU of",
+      cluster, hits, "an MTU of",
       [](const Nic& nic) { return nic.rdma != nullptr ? roce_mtu(*nic.rdma) : nic.netdev->mtu; },
       /*only_lower=*/false);
 }
 
-void odd_firmware(const Cluster& cluster, Sightings& seen) {
+void odd_firmware(const ClusterFacts& cluster, RuleHits& hits) {
   const std::vector<Nic> nics = nics_in_use(cluster);
-  std::map<std::optional<std::string>, Ballot<std::string>> boards;
+  std::map<std::optional<std::string>, Majority<std::string>> boards;
   for (const Nic& nic : nics) {
     if (nic.rdma != nullptr) boards[nic.rdma->model].add(nic.rdma->firmware);
   }
   for (const Nic& nic : nics) {
     if (nic.rdma == nullptr || !boards[nic.rdma->model].differs(nic.rdma->firmware)) continue;
-    const auto& ballot = boards[nic.rdma->model];
-    seen.push_back({on_nic(nic.view, nic.name),
+    const auto& majority = boards[nic.rdma->model];
+    hits.push_back({on_nic(nic.view, nic.name),
                     fmt::format("has firmware {}, against {} like NICs", *nic.rdma->firmware,
-                                ballot.describe()),
-                    ballot.evidence(*nic.rdma->firmware)});
+                                majority.describe()),
+                    majority.evidence(*nic.rdma->firmware)});
   }
 }
 
@@ -202,7 +202,7 @@ Counters risen_on(const Nic& nic, std::initializer_list<const char*> names) {
   return risen;
 }
 
-void link_flap(const Cluster& cluster, Sightings& seen) {
+void link_flap(const ClusterFacts& cluster, RuleHits& hits) {
   for (const Nic& nic : nics_in_use(cluster)) {
     Counters risen = risen_on(nic, {"link_downed", "carrier_down_count"});
     const bool went_down =
@@ -210,7 +210,7 @@ void link_flap(const Cluster& cluster, Sightings& seen) {
           return is_active(port) && port.state_after_test;
         });
     if (risen.empty() && !went_down) continue;
-    seen.push_back({on_nic(nic.view, nic.name),
+    hits.push_back({on_nic(nic.view, nic.name),
                     "lost its link during the test",
                     {{"errors_during_test", risen}, {"still_down", went_down}},
                     nic.gravity()});
@@ -218,7 +218,7 @@ void link_flap(const Cluster& cluster, Sightings& seen) {
 }
 
 // Timeouts and retransmissions are left out: they also rise on the healthy partner of a bad NIC.
-void nic_errors_rose(const Cluster& cluster, Sightings& seen) {
+void nic_errors_rose(const ClusterFacts& cluster, RuleHits& hits) {
   for (const Nic& nic : nics_in_use(cluster)) {
     const Counters risen =
         risen_on(nic, {"link_error_recovery", "symbol_error", "port_rcv_errors",
@@ -227,14 +227,14 @@ void nic_errors_rose(const Cluster& cluster, Sightings& seen) {
     if (risen.empty() || !risen_on(nic, {"link_downed", "carrier_down_count"}).empty()) continue;
     std::vector<std::string> parts;
     for (const auto& [name, rise] : risen) parts.push_back(fmt::format("{} +{}", name, rise));
-    seen.push_back({on_nic(nic.view, nic.name),
+    hits.push_back({on_nic(nic.view, nic.name),
                     "counted errors during the test: " + join(parts),
                     {{"errors_during_test", risen}}});
   }
 }
 
 // The node has as many working NICs and ranks as the others, but NCCL spread them over fewer.
-void odd_nic_map(const Cluster& cluster, Sightings& seen) {
+void odd_nic_map(const ClusterFacts& cluster, RuleHits& hits) {
   const auto spread = [](const NodeView& view) -> std::optional<int> {
     const bool known =
         std::ranges::none_of(view.ranks, [](const Rank* rank) { return rank->nics.empty(); });
@@ -246,18 +246,18 @@ void odd_nic_map(const Cluster& cluster, Sightings& seen) {
                         return one.accessible != false && is_active(one);
                       }));
   };
-  std::map<decltype(shape_of(cluster.nodes[0])), Ballot<int>> ballots;
-  for (const NodeView& view : cluster.nodes) ballots[shape_of(view)].add(spread(view));
+  std::map<decltype(shape_of(cluster.nodes[0])), Majority<int>> majorities;
+  for (const NodeView& view : cluster.nodes) majorities[shape_of(view)].add(spread(view));
   for (const NodeView& view : cluster.nodes) {
-    const auto& ballot = ballots[shape_of(view)];
-    if (view.node.rdma.empty() || view.took("NET/Socket") || !ballot.is_below(spread(view)))
+    const auto& majority = majorities[shape_of(view)];
+    if (view.node.rdma.empty() || view.took("NET/Socket") || !majority.is_below(spread(view)))
       continue;
-    Json evidence = ballot.evidence(*spread(view));
+    Json evidence = majority.evidence(*spread(view));
     for (const Rank* rank : view.ranks)
       evidence["nics_by_rank"][std::to_string(rank->rank)] = rank->nics;
-    seen.push_back({on_node(view),
+    hits.push_back({on_node(view),
                     fmt::format("has GPUs that share a NIC: it used {}, against {} nodes",
-                                *spread(view), ballot.describe()),
+                                *spread(view), majority.describe()),
                     evidence});
   }
 }

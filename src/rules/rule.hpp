@@ -2,18 +2,18 @@
 
 #include <span>
 
-#include "rules/cluster.hpp"
+#include "rules/cluster_facts.hpp"
 
 namespace diag::rules {
 
 // One place where a rule saw its fault.
-struct Sighting {
+struct RuleHit {
   Suspect where;     // with no node if nothing singles one out
   std::string text;  // follows the place's name: "is down"
   Json evidence = Json::object();
   std::optional<Severity> severity;  // in place of the rule's
 };
-using Sightings = std::vector<Sighting>;
+using RuleHits = std::vector<RuleHit>;
 
 inline Suspect on_node(const NodeView& view) { return {.node = view.name()}; }
 inline Suspect on_gpu(const NodeView& view, const Gpu& gpu) {
@@ -46,7 +46,7 @@ struct Rule {
   Severity severity;
   Kinds explains;
   unsigned traits;
-  void (*check)(const Cluster&, Sightings&);
+  void (*check)(const ClusterFacts&, RuleHits&);
   const char* action;
 };
 
@@ -55,6 +55,6 @@ std::span<const Rule> gpu_rules();
 std::span<const Rule> nic_rules();
 std::span<const Rule> host_rules();
 const Rule* find_rule(const std::string& id);
-std::vector<Finding> apply_rules(const Cluster& cluster);
+std::vector<Finding> apply_rules(const ClusterFacts& cluster);
 
 }  // namespace diag::rules

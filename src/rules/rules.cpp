@@ -5,11 +5,10 @@
 #include "base/text.hpp"
 #include "rules/rule.hpp"
 
-namespace diag {
-namespace rules {
+namespace diag::rules {
 namespace {
 
-constexpr size_t kMostSightings = 16;  // in one finding's evidence
+constexpr size_t kMostHits = 16;  // in one finding's evidence
 
 const std::vector<const Rule*>& all_rules() {
   static const auto table = [] {
@@ -22,17 +21,17 @@ const std::vector<const Rule*>& all_rules() {
   return table;
 }
 
-std::string sentence_of(const Sighting& sighting) {
-  const Suspect& where = sighting.where;
-  if (where.node.empty()) return sighting.text;
-  if (where.nic) return fmt::format("{} on {} {}", *where.nic, where.node, sighting.text);
-  if (where.gpu) return fmt::format("GPU {} on {} {}", *where.gpu, where.node, sighting.text);
-  return where.node + " " + sighting.text;
+std::string sentence_of(const RuleHit& hit) {
+  const Suspect& where = hit.where;
+  if (where.node.empty()) return hit.text;
+  if (where.nic) return fmt::format("{} on {} {}", *where.nic, where.node, hit.text);
+  if (where.gpu) return fmt::format("GPU {} on {} {}", *where.gpu, where.node, hit.text);
+  return where.node + " " + hit.text;
 }
 
-Json evidence_of(const Sighting& sighting) {
-  Json evidence = sighting.where.node.empty() ? Json::object() : Json(sighting.where);
-  evidence.update(sighting.evidence);
+Json evidence_of(const RuleHit& hit) {
+  Json evidence = hit.where.node.empty() ? Json::object() : Json(hit.where);
+  evidence.update(hit.evidence);
   return evidence;
 }
 
@@ -44,7 +43,7 @@ Scope scope_of(const std::vector<Suspect>& suspects) {
 }
 
 // Links each part to the rank that uses it, if there is just one.
-void add_rank(const Cluster& cluster, Suspect& suspect) {
+void add_rank(const ClusterFacts& cluster, Suspect& suspect) {
   const NodeView* view = cluster.find(suspect.node);
   std::vector<int> users;
   for (const Rank* rank : view->ranks) {
@@ -56,20 +55,19 @@ void add_rank(const Cluster& cluster, Suspect& suspect) {
   if (users.size() == 1) suspect.rank = users[0];
 }
 
-Finding make_finding(const Cluster& cluster, const Rule& rule,
-                     std::span<const Sighting> sightings) {
+Finding make_finding(const ClusterFacts& cluster, const Rule& rule, std::span<const RuleHit> hits) {
   Finding finding{
       .id = rule.id, .kind = rule.kind, .severity = Severity::kInfo, .action = rule.action};
   std::vector<std::string> nodes;
-  const Sighting* worst = sightings.data();
-  for (const Sighting& sighting : sightings) {
-    const Severity severity = sighting.severity.value_or(rule.severity);
-    if (severity > finding.severity) worst = &sighting;
+  const RuleHit* worst = hits.data();
+  for (const RuleHit& hit : hits) {
+    const Severity severity = hit.severity.value_or(rule.severity);
+    if (severity > finding.severity) worst = &hit;
     finding.severity = std::max(finding.severity, severity);
-    if (sighting.where.node.empty()) continue;
-    if (nodes.empty() || nodes.back() != sighting.where.node) nodes.push_back(sighting.where.node);
-    if (finding.suspects.empty() || finding.suspects.back() != sighting.where) {
-      finding.suspects.push_back(sighting.where);
+    if (hit.where.node.empty()) continue;
+    if (nodes.empty() || nodes.back() != hit.where.node) nodes.push_back(hit.where.node);
+    if (finding.suspects.empty() || finding.suspects.back() != hit.where) {
+      finding.suspects.push_back(hit.where);
     }
   }
   finding.summary = sentence_of(*worst);
@@ -81,9 +79,9 @@ Finding make_finding(const Cluster& cluster, const Rule& rule,
     finding.summary += fmt::format("; {} of its devices are affected", finding.suspects.size());
   }
   finding.summary += '.';
-  if (sightings.size() == 1) finding.evidence = sightings[0].evidence;
-  for (size_t i = 0; sightings.size() > 1 && i < std::min(sightings.size(), kMostSightings); ++i) {
-    finding.evidence["seen"].push_back(evidence_of(sightings[i]));
+  if (hits.size() == 1) finding.evidence = hits[0].evidence;
+  for (size_t i = 0; hits.size() > 1 && i < std::min(hits.size(), kMostHits); ++i) {
+    finding.evidence["seen"].push_back(evidence_of(hits[i]));
   }
   // What most nodes have is no fault of any one of them.
   if ((rule.traits & kShared) != 0 && nodes.size() * 2 > cluster.nodes.size()) {
@@ -101,16 +99,16 @@ const Rule* find_rule(const std::string& id) {
   return found == all_rules().end() ? nullptr : *found;
 }
 
-std::vector<Finding> apply_rules(const Cluster& cluster) {
+std::vector<Finding> apply_rules(const ClusterFacts& cluster) {
   std::vector<Finding> findings;
   for (const Rule* rule : all_rules()) {
     if (!cluster.on_gpus && (rule->traits & kAnyBackend) == 0) continue;
-    Sightings sightings;
-    rule->check(cluster, sightings);
+    RuleHits hits;
+    rule->check(cluster, hits);
     std::ranges::stable_sort(
-        sightings, {}, [](const Sighting& one) -> const auto& { return one.where.node; });
-    for (auto first = sightings.begin(), last = first; first != sightings.end(); first = last) {
-      last = std::find_if(first, sightings.end(), [&](const Sighting& one) {
+        hits, {}, [](const RuleHit& one) -> const auto& { return one.where.node; });
+    for (auto first = hits.begin(), last = first; first != hits.end(); first = last) {
+      last = std::find_if(first, hits.end(), [&](const RuleHit& one) {
         return (rule->traits & kShared) == 0 && one.where.node != first->where.node;
       });
       findings.push_back(make_finding(cluster, *rule, {first, last}));
@@ -119,17 +117,13 @@ std::vector<Finding> apply_rules(const Cluster& cluster) {
   return findings;
 }
 
-}  // namespace rules
-
-std::vector<Finding> apply_rules(const Report& report) {
-  return rules::apply_rules(rules::Cluster(report));
-}
+std::vector<Finding> apply_rules(const Report& report) { return apply_rules(ClusterFacts(report)); }
 
 bool blocks_traffic(const Finding& finding) {
   if (finding.severity != Severity::kFail) return false;
   const auto blocks = [](const Json& id) {
-    const rules::Rule* rule = id.is_string() ? rules::find_rule(id) : nullptr;
-    return rule != nullptr && (rule->traits & rules::kBlocksTraffic) != 0;
+    const Rule* rule = id.is_string() ? find_rule(id) : nullptr;
+    return rule != nullptr && (rule->traits & kBlocksTraffic) != 0;
   };
   return blocks(finding.id) ||
          (finding.evidence.contains("cause") && blocks(finding.evidence["cause"]));
@@ -137,8 +131,8 @@ bool blocks_traffic(const Finding& finding) {
 
 std::vector<std::string> rule_ids() {
   std::vector<std::string> ids;
-  for (const rules::Rule* rule : rules::all_rules()) ids.emplace_back(rule->id);
+  for (const Rule* rule : all_rules()) ids.emplace_back(rule->id);
   return ids;
 }
 
-}  // namespace diag
+}  // namespace diag::rules

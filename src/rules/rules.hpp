@@ -3,7 +3,7 @@
 #include "report/report.hpp"
 
 // Turns facts into findings, and symptoms into causes. All of it is pure.
-namespace diag {
+namespace diag::rules {
 
 // What the nodes' facts, the ranks and the run's options show by themselves.
 std::vector<Finding> apply_rules(const Report& report);
@@ -11,7 +11,7 @@ std::vector<Finding> apply_rules(const Report& report);
 // The final list. Each symptom gains the facts that explain it, findings of the rules about the
 // same fault are folded into it, and the other findings of the rules follow.
 // It reads evidence["error"] and evidence["cured_by"], and ignores report.findings.
-std::vector<Finding> explain(const Report& report, std::vector<Finding> symptoms);
+std::vector<Finding> attach_causes(const Report& report, std::vector<Finding> symptoms);
 
 // Whether the nodes of the finding's suspects must be left out before any traffic.
 bool blocks_traffic(const Finding& finding);
@@ -20,4 +20,4 @@ bool blocks_traffic(const Finding& finding);
 std::vector<std::string> rule_ids();
 std::vector<std::string> cause_ids();
 
-}  // namespace diag
+}  // namespace diag::rules

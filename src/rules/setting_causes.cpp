@@ -29,7 +29,7 @@ const std::vector<Refusal> kRefusals = {
     {{"ibv_query_gid"}, {"NCCL_IB_GID_INDEX"}},
 };
 
-std::optional<std::string> refused_setting(const Case& c) {
+std::optional<std::string> refused_setting(const CauseContext& c) {
   for (const Refusal& refusal : kRefusals) {
     if (!std::ranges::all_of(refusal.words, [&](const char* word) { return c.says(word); }))
       continue;
@@ -42,7 +42,7 @@ std::optional<std::string> refused_setting(const Case& c) {
 }
 
 // What most nodes share cannot be why one is slower than the rest.
-std::optional<std::string> slowing_setting(const Case& c) {
+std::optional<std::string> slowing_setting(const CauseContext& c) {
   using enum NcclFeature;
   const std::string probe = c.symptom.evidence.value("probe", "");
   const auto features = probe == "link"         ? std::vector{kRdma, kGpuDirect}
@@ -65,7 +65,7 @@ std::optional<std::string> slowing_setting(const Case& c) {
 
 }  // namespace
 
-std::optional<std::string> setting_at_fault(const Case& c) {
+std::optional<std::string> setting_at_fault(const CauseContext& c) {
   if (c.cured_by == "settings") {
     return fmt::format("It passes without {}.",
                        join(c.symptom.evidence.at("settings").get<std::vector<std::string>>()));

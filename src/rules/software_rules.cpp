@@ -3,13 +3,13 @@
 
 #include "base/text.hpp"
 #include "report/settings.hpp"
-#include "rules/ballot.hpp"
+#include "rules/majority.hpp"
 #include "rules/rule.hpp"
 
 namespace diag::rules {
 namespace {
 
-void duplicate_gpu(const Cluster& cluster, Sightings& seen) {
+void duplicate_gpu(const ClusterFacts& cluster, RuleHits& hits) {
   // Imported logs may be those of several jobs. --share-gpu gives each rank its own NCCL_HOSTID.
   if (cluster.run.command == "import" || cluster.has_argument("--share-gpu")) return;
   for (const NodeView& view : cluster.nodes) {
@@ -28,7 +28,7 @@ void duplicate_gpu(const Cluster& cluster, Sightings& seen) {
       for (const Rank* rank : ranks) numbers.push_back(rank->rank);
       Json evidence = {{"ranks", numbers}, {"device", id}};
       put_field(evidence, "CUDA_VISIBLE_DEVICES", view.setting("CUDA_VISIBLE_DEVICES"));
-      seen.push_back({{.node = view.name(), .gpu = ranks[0]->device.pci},
+      hits.push_back({{.node = view.name(), .gpu = ranks[0]->device.pci},
                       fmt::format("is shared by ranks {}", fmt::join(numbers, ", ")),
                       evidence});
     }
@@ -36,7 +36,7 @@ void duplicate_gpu(const Cluster& cluster, Sightings& seen) {
 }
 
 // NCCL tells hosts apart by this, so it takes the nodes' GPUs for duplicates of one another.
-void shared_host_id(const Cluster& cluster, Sightings& seen) {
+void shared_host_id(const ClusterFacts& cluster, RuleHits& hits) {
   if (cluster.has_argument("--share-gpu")) return;
   std::map<std::string, std::vector<const NodeView*>> holders;
   for (const NodeView& view : cluster.nodes) {
@@ -44,7 +44,7 @@ void shared_host_id(const Cluster& cluster, Sightings& seen) {
   }
   for (const auto& [id, views] : holders) {
     if (views.size() < 2) continue;
-    seen.push_back(
+    hits.push_back(
         {{},
          fmt::format("{} and {} both have NCCL_HOSTID={}, so NCCL takes them for one host",
                      views[0]->name(), views[1]->name(), id),
@@ -52,46 +52,47 @@ void shared_host_id(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-void odd_nccl_version(const Cluster& cluster, Sightings& seen) {
+void odd_nccl_version(const ClusterFacts& cluster, RuleHits& hits) {
   if (cluster.run.command == "import") return;
-  Ballot<std::string> ballot;
+  Majority<std::string> majority;
   for (const NodeView& view : cluster.nodes) {
     std::set<std::optional<std::string>> versions;
     for (const Rank* rank : view.ranks) versions.insert(rank->device.library_version);
-    for (const auto& version : versions) ballot.add(version);
+    for (const auto& version : versions) majority.add(version);
   }
-  if (ballot.counts().size() < 2) return;
-  const auto usual = ballot.usual();
+  if (majority.counts().size() < 2) return;
+  const auto usual = majority.usual();
   Json examples;
   for (const NodeView& view : cluster.nodes) {
     for (const Rank* rank : view.ranks) {
       const auto& version = rank->device.library_version;
       if (!version || version == usual) continue;
-      Json evidence = usual ? ballot.evidence(*version) : Json{{"node", view.name()}};
+      Json evidence = usual ? majority.evidence(*version) : Json{{"node", view.name()}};
       put_field(evidence, "library_path", rank->device.library_path);
       if (!usual) {
         if (!examples.contains(*version)) examples[*version] = evidence;
         continue;
       }
-      seen.push_back({on_node(view),
-                      fmt::format("loaded NCCL {}, against {} nodes", *version, ballot.describe()),
-                      evidence});
+      hits.push_back(
+          {on_node(view),
+           fmt::format("loaded NCCL {}, against {} nodes", *version, majority.describe()),
+           evidence});
       break;
     }
   }
   if (!usual) {
-    seen.push_back({{},
+    hits.push_back({{},
                     "The ranks loaded different NCCL versions, and none has a clear majority",
-                    {{"nodes_by_version", ballot.counts()}, {"examples", examples}}});
+                    {{"nodes_by_version", majority.counts()}, {"examples", examples}}});
   }
 }
 
-void nccl_too_old(const Cluster& cluster, Sightings& seen) {
+void nccl_too_old(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     for (const Rank* rank : view.ranks) {
       const DeviceInfo& device = rank->device;
       if (!is_too_old_for_gpu(device)) continue;
-      seen.push_back({on_node(view),
+      hits.push_back({on_node(view),
                       fmt::format("runs NCCL {} on Blackwell GPUs, which need 2.25.1 or later",
                                   *device.library_version),
                       {{"library_version", *device.library_version},
@@ -101,27 +102,27 @@ void nccl_too_old(const Cluster& cluster, Sightings& seen) {
   }
 }
 
-void driver_mismatch(const Cluster& cluster, Sightings& seen) {
+void driver_mismatch(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     const auto reason = view.node.unknown.find("nvml");
     if (reason != view.node.unknown.end() && contains(reason->second, "version mismatch")) {
-      seen.push_back({on_node(view),
+      hits.push_back({on_node(view),
                       "has NVIDIA libraries that do not match its kernel module",
                       {{"error", reason->second}}});
     }
   }
 }
 
-void odd_driver(const Cluster& cluster, Sightings& seen) {
-  std::map<size_t, Ballot<std::string>> ballots;
-  for (const NodeView& view : cluster.nodes) ballots[view.kind].add(view.node.driver);
+void odd_driver(const ClusterFacts& cluster, RuleHits& hits) {
+  std::map<size_t, Majority<std::string>> majorities;
+  for (const NodeView& view : cluster.nodes) majorities[view.kind].add(view.node.driver);
   for (const NodeView& view : cluster.nodes) {
-    const auto& ballot = ballots[view.kind];
-    if (!ballot.differs(view.node.driver)) continue;
-    seen.push_back(
+    const auto& majority = majorities[view.kind];
+    if (!majority.differs(view.node.driver)) continue;
+    hits.push_back(
         {on_node(view),
-         fmt::format("has GPU driver {}, against {} nodes", *view.node.driver, ballot.describe()),
-         ballot.evidence(*view.node.driver)});
+         fmt::format("has GPU driver {}, against {} nodes", *view.node.driver, majority.describe()),
+         majority.evidence(*view.node.driver)});
   }
 }
 
@@ -132,7 +133,7 @@ bool differs_by_design(const std::string& name) {
          name == "NCCL_RAS_ADDR" || name.ends_with("_DUMP_FILE");
 }
 
-void odd_settings(const Cluster& cluster, Sightings& seen) {
+void odd_settings(const ClusterFacts& cluster, RuleHits& hits) {
   std::set<std::string> names;
   for (const NodeView& view : cluster.nodes) {
     for (const auto& [name, value] : view.node.settings) names.insert(name);
@@ -142,28 +143,28 @@ void odd_settings(const Cluster& cluster, Sightings& seen) {
     const auto value_on = [&](const NodeView& view) {
       return view.node.host ? std::optional(view.setting(name).value_or("(unset)")) : std::nullopt;
     };
-    std::map<size_t, Ballot<std::string>> ballots;
-    for (const NodeView& view : cluster.nodes) ballots[view.kind].add(value_on(view));
+    std::map<size_t, Majority<std::string>> majorities;
+    for (const NodeView& view : cluster.nodes) majorities[view.kind].add(value_on(view));
     for (const NodeView& view : cluster.nodes) {
-      const auto& ballot = ballots[view.kind];
+      const auto& majority = majorities[view.kind];
       const auto value = value_on(view);
-      if (!ballot.differs(value)) continue;
-      Json evidence = ballot.evidence(*value);
+      if (!majority.differs(value)) continue;
+      Json evidence = majority.evidence(*value);
       evidence["setting"] = name;
-      seen.push_back({on_node(view),
-                      fmt::format("has {}={}, against {} nodes", name, *value, ballot.describe()),
+      hits.push_back({on_node(view),
+                      fmt::format("has {}={}, against {} nodes", name, *value, majority.describe()),
                       evidence});
     }
   }
 }
 
 // NCCL takes a value in nccl.conf to the end of the line, with any quotes or carriage return.
-void malformed_setting(const Cluster& cluster, Sightings& seen) {
+void malformed_setting(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     for (const auto& [name, value] : view.node.settings) {
       if (!name.starts_with("NCCL_")) continue;
       if (trim(value) == value && value.find_first_of("\"'") == std::string::npos) continue;
-      seen.push_back({on_node(view),
+      hits.push_back({on_node(view),
                       fmt::format("has quotes, a space or a carriage return in {}", name),
                       {{"setting", name}, {"value", value}}});
     }
@@ -171,7 +172,7 @@ void malformed_setting(const Cluster& cluster, Sightings& seen) {
 }
 
 // A list of exclusions replaces NCCL's own, and `lo` is the first interface that it then finds.
-void loopback_interface(const Cluster& cluster, Sightings& seen) {
+void loopback_interface(const ClusterFacts& cluster, RuleHits& hits) {
   if (!cluster.multi_node && cluster.run.command != "facts") return;
   for (const NodeView& view : cluster.nodes) {
     const std::string filter = view.setting("NCCL_SOCKET_IFNAME").value_or("");
@@ -182,7 +183,7 @@ void loopback_interface(const Cluster& cluster, Sightings& seen) {
             excluded, [&](const auto& name) { return name == "lo" || (!exact && name == "l"); })) {
       continue;
     }
-    seen.push_back(
+    hits.push_back(
         {on_node(view),
          fmt::format("has NCCL_SOCKET_IFNAME={}, which lets NCCL pick the loopback interface",
                      filter),

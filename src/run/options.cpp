@@ -4,9 +4,9 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
-#include "machine/machine_type.hpp"
+#include "rules/machine/machine_type.hpp"
 
-namespace diag {
+namespace diag::run {
 namespace {
 
 // InfiniBand gives up after about 30 s, and its error names the peer, so that must come first.
@@ -48,7 +48,7 @@ void check_options(const RunOptions& options) {
   if (options.duration_s >= deadline_for(options)) {
     throw InputError("--duration must be shorter than --deadline");
   }
-  if (!options.machine_type.empty()) load_machine_type(options.machine_type);
+  if (!options.machine_type.empty()) rules::load_machine_type(options.machine_type);
   if (!options.bench) return;
   if (options.bench->min_bytes > options.bench->max_bytes) {
     throw InputError(fmt::format("the smallest size (-b, {}) is above the largest (-e, {})",
@@ -118,4 +118,4 @@ uint64_t split_colour(int rank) {
       "NCCL_TESTS_SPLIT '{}' is not AND, OR, MOD or DIV with a number, as in 'MOD 8'", *rule));
 }
 
-}  // namespace diag
+}  // namespace diag::run

@@ -3,7 +3,7 @@
 #include "backend/backend.hpp"
 #include "report/io.hpp"
 
-namespace diag {
+namespace diag::run {
 
 // The values are those of nccl-tests' -a.
 enum class Average { kRankZero, kMean, kMin, kMax };
@@ -22,7 +22,7 @@ struct BenchOptions {
   std::vector<RedOp> ops = {RedOp::kSum};
   std::optional<int> root = 0;  // empty: each in turn
   Average average = Average::kMean;
-  Registration registration = Registration::kNone;
+  backend::Registration registration = backend::Registration::kNone;
 };
 
 struct RunOptions {
@@ -63,4 +63,4 @@ std::vector<uint64_t> sweep_sizes(const BenchOptions& bench);
 // Ranks with the same result form a group, by NCCL_TESTS_SPLIT_MASK or NCCL_TESTS_SPLIT.
 uint64_t split_colour(int rank);
 
-}  // namespace diag
+}  // namespace diag::run

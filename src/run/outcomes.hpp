@@ -1,12 +1,12 @@
 #pragma once
 
-#include "run/team.hpp"
+#include "run/comm.hpp"
 
 // Findings about a whole collective, where no retest has singled anything out.
-namespace diag {
+namespace diag::run {
 
-// Empty if the team's last operation left the right data.
-std::optional<Finding> corruption_finding(const Job& job, const Team& team);
-Finding failure_finding(const Job& job, const Team& team);
+// Empty if the communicator's last operation left the right data.
+std::optional<Finding> corruption_finding(const RunContext& context, const Comm& comm);
+Finding failure_finding(const RunContext& context, const Comm& comm);
 
-}  // namespace diag
+}  // namespace diag::run

@@ -7,7 +7,7 @@
 #include "base/text.hpp"
 #include "report/settings.hpp"
 
-namespace diag {
+namespace diag::run {
 namespace {
 
 using Harms = std::function<bool(const Node&, const std::string& name)>;
@@ -156,4 +156,4 @@ std::vector<Gap> features_turned_off(const Report& report) {
   return gaps;
 }
 
-}  // namespace diag
+}  // namespace diag::run

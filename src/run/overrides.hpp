@@ -4,7 +4,7 @@
 #include "run/options.hpp"
 
 // The site's NCCL settings that a run replaces. An environment variable also beats nccl.conf.
-namespace diag {
+namespace diag::run {
 
 enum class Reach {
   kEverything,
@@ -27,4 +27,4 @@ Finding describe_overrides(const std::vector<Override>& overrides);
 // What the settings turn off, although the machines have it.
 std::vector<Gap> features_turned_off(const Report& report);
 
-}  // namespace diag
+}  // namespace diag::run

@@ -8,10 +8,11 @@
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
-#include "cluster/agent.hpp"
+#include "bootstrap/launcher_protocol.hpp"
+#include "control/agent.hpp"
 #include "run/steps.hpp"
 
-namespace diag {
+namespace diag::run {
 namespace {
 
 // However short --timeout is, a busy machine needs this long to start a job's processes.
@@ -43,50 +44,52 @@ std::jthread end_process_if_overdue(double deadline_s) {
   });
 }
 
-void run_steps(Job& job) {
-  take_roll_call(job);
-  if (job.options.bench) {
-    run_bench(job);
+void run_steps(RunContext& context) {
+  take_inventory(context);
+  if (context.options.bench) {
+    run_bench(context);
   } else {
-    locate_faults(job);
-    sweep_world(job);
-    compare_two_libraries(job);
-    probe_windows(job);
-    retry_without_features(job);
+    locate_faults(context);
+    sweep_world(context);
+    compare_two_libraries(context);
+    probe_windows(context);
+    retry_without_features(context);
   }
-  take_closing_call(job);
-  job.refresh();
+  run_final_check(context);
+  context.refresh();
   const auto ran = [&](const char* step) {
-    return std::ranges::count(job.report.coverage.steps, step) > 0;
+    return std::ranges::count(context.report.coverage.steps, step) > 0;
   };
-  job.report.run.finished = ran(job.options.bench ? "bench" : "world") &&
-                            (job.options.libraries.size() < 2 || ran("libraries"));
+  context.report.run.finished = ran(context.options.bench ? "bench" : "world") &&
+                                (context.options.libraries.size() < 2 || ran("libraries"));
 }
 
-int coordinate(const RunOptions& options, Report first, Delivery& delivery, Roll& roll,
-               double start_s) {
+int coordinate(const RunOptions& options, Report first, ReportSink& sink,
+               bootstrap::Bootstrap& bootstrap, double start_s) {
   const auto watchdog = end_process_if_overdue(start_s + first.run.deadline_s.value());
   std::jthread own_agent;  // outlives the job, whose end dismisses it
-  Job job(options, std::move(first), delivery, roll, start_s);
-  own_agent = std::jthread([&] { run_agent(0, roll.invitation, start_timeout_s(options)); });
+  RunContext context(options, std::move(first), sink, bootstrap, start_s);
+  own_agent = std::jthread(
+      [&] { control::run_agent(0, bootstrap.coordinator_address, start_timeout_s(options)); });
   try {
-    run_steps(job);
+    run_steps(context);
   } catch (const InputError& error) {
-    job.skip("everything", error.what());
-    job.save();
-    return delivery.refuse(error.what());
+    context.skip("everything", error.what());
+    context.save();
+    return sink.refuse(error.what());
   } catch (const std::exception& error) {
-    job.skip("the remaining steps", error.what());
+    context.skip("the remaining steps", error.what());
   }
-  job.refresh();
-  return delivery.finish(job.report);
+  context.refresh();
+  return sink.finish(context.report);
 }
 
 int ranks_for_this_machine(const RunOptions& options) {
   if (options.ranks_per_node) return *options.ranks_per_node;
   if (options.backend == BackendKind::kCpu) return 2;
   const int gpus =
-      count_usable_gpus(limits_for(options, options.backend, 1).setup_timeout_s).value_or(0);
+      bootstrap::count_usable_gpus(limits_for(options, options.backend, 1).setup_timeout_s)
+          .value_or(0);
   return gpus > 0 ? gpus : 2;
 }
 
@@ -102,41 +105,38 @@ Report first_report(const RunOptions& options) {
   return report;
 }
 
-std::optional<int> count_usable_gpus(double timeout_s) {
-  const auto lines = split(capture({{program_path(), "_gpus"}}, timeout_s).out, "\n");
-  return lines.empty() ? std::nullopt : parse_number<int>(lines.back());
-}
-
 int run_rank(const RunOptions& options) {
   double start_s = now_s();
   catch_interrupts();
   raise_descriptor_limit();
-  const auto rank = launcher_rank();
+  const auto rank = bootstrap::launcher_rank();
   const double timeout_s = std::min(start_timeout_s(options), deadline_for(options));
   if (rank > 0) {
     // Later than rank 0, which has the report to complete.
-    const Roll roll =
-        call_roll_over_mpi(options.nics, timeout_s + 2, [] { return kExitIncomplete; });
-    return run_agent(roll.rank, roll.invitation, timeout_s);
+    const bootstrap::Bootstrap bootstrap =
+        bootstrap::bootstrap_over_mpi(options.nics, timeout_s + 2, [] { return kExitIncomplete; });
+    return control::run_agent(bootstrap.rank, bootstrap.coordinator_address, timeout_s);
   }
 
   check_options(options);
   Report first = first_report(options);
-  if (const auto left_s = parse_number<double>(get_env(kLaunchedVariable).value_or(""))) {
+  if (const auto left_s =
+          parse_number<double>(get_env(bootstrap::kLaunchedVariable).value_or(""))) {
     start_s -= deadline_for(options) - *left_s;
   }
-  Delivery delivery(options.report_path, first, timeout_s);
+  ReportSink sink(options.report_path, first, timeout_s);
   const auto give_up = [&] {
     first.run.duration_s = now_s() - start_s;
     first.coverage.not_tested.push_back(
         {"everything", interrupted() != 0
                            ? fmt::format("a signal came: {}", strsignal(interrupted()))
                            : fmt::format("MPI did not start within {:.0f} s", timeout_s)});
-    return delivery.finish(first);
+    return sink.finish(first);
   };
-  Roll roll = rank ? call_roll_over_mpi(options.nics, timeout_s, give_up)
-                   : call_roll_locally(ranks_for_this_machine(options));
-  return coordinate(options, std::move(first), delivery, roll, start_s);
+  bootstrap::Bootstrap bootstrap =
+      rank ? bootstrap::bootstrap_over_mpi(options.nics, timeout_s, give_up)
+           : bootstrap::bootstrap_locally(ranks_for_this_machine(options));
+  return coordinate(options, std::move(first), sink, bootstrap, start_s);
 }
 
-}  // namespace diag
+}  // namespace diag::run

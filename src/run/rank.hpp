@@ -2,7 +2,7 @@
 
 #include "run/options.hpp"
 
-namespace diag {
+namespace diag::run {
 
 // The whole life of one `run` or `bench` process. Under mpirun or srun it is one rank; started
 // bare, it starts the others on this machine. Returns the exit code, or throws InputError.
@@ -11,7 +11,4 @@ int run_rank(const RunOptions& options);
 // The report before anything has run.
 Report first_report(const RunOptions& options);
 
-// Asks a child process, since a broken driver can block for ever. Empty if it did.
-std::optional<int> count_usable_gpus(double timeout_s);
-
-}  // namespace diag
+}  // namespace diag::run

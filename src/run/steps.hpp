@@ -1,26 +1,26 @@
 #pragma once
 
-#include "run/team.hpp"
+#include "run/comm.hpp"
 
 // The steps of `run` and `bench`, in their order. Any of them may throw Stopped.
-namespace diag {
+namespace diag::run {
 
 // Facts, the backend, and the checks that need no traffic.
-void take_roll_call(Job& job);
+void take_inventory(RunContext& context);
 
 // Runs the locator's rounds until it has no more.
-void run_rounds(Job& job);
-void locate_faults(Job& job);
+void run_rounds(RunContext& context);
+void locate_faults(RunContext& context);
 
-void sweep_world(Job& job);
-void compare_two_libraries(Job& job);
-void probe_windows(Job& job);
-void retry_without_features(Job& job);
+void sweep_world(RunContext& context);
+void compare_two_libraries(RunContext& context);
+void probe_windows(RunContext& context);
+void retry_without_features(RunContext& context);
 
 // Throws InputError if even the smallest size does not fit in memory.
-void run_bench(Job& job);
+void run_bench(RunContext& context);
 
 // Reads the counters again, and makes sure that every rank lived to the end.
-void take_closing_call(Job& job);
+void run_final_check(RunContext& context);
 
-}  // namespace diag
+}  // namespace diag::run

@@ -1,1 +1,1 @@
-nccl_diag_module(worker diag_backend_cpu diag_backend_gpu diag_facts)
+nccl_diag_module(worker diag_backend_gloo diag_backend_nccl diag_facts)

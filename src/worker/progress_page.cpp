@@ -5,7 +5,7 @@
 
 #include "base/clock.hpp"
 
-namespace diag {
+namespace diag::worker {
 
 static_assert(std::atomic<double>::is_always_lock_free, "a lock would not reach across processes");
 
@@ -34,4 +34,4 @@ std::shared_ptr<ProgressPage> map_progress_page(int fd) {
           [](ProgressPage* mapped) { munmap(mapped, sizeof(ProgressPage)); }};
 }
 
-}  // namespace diag
+}  // namespace diag::worker

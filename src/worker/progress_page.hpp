@@ -5,7 +5,7 @@
 
 #include "worker/protocol.hpp"
 
-namespace diag {
+namespace diag::worker {
 
 // Shared between a worker and its agent, so that the agent can read it when the worker is frozen.
 struct ProgressPage {
@@ -24,4 +24,4 @@ struct ProgressPage {
 
 std::shared_ptr<ProgressPage> map_progress_page(int fd);
 
-}  // namespace diag
+}  // namespace diag::worker

@@ -1,19 +1,23 @@
 #include "worker/protocol.hpp"
 
-namespace diag {
+namespace diag::backend {
+DIAG_DEFINE_JSON(ConnectInfo, to_all, to_each)
+}
+
+namespace diag::worker {
 
 DIAG_DEFINE_JSON(WorkerSetup, backend, library, nic, local_rank, sysfs_root, defaults, overrides,
                  log_tuning)
-DIAG_DEFINE_JSON(Offer, to_all, to_each)
 DIAG_DEFINE_JSON(MeasureSpec, collective, type, op, root, in_place, bytes, buffer_bytes,
                  registration, warmups, lead_in_bytes, iterations, per_iteration, check_timed,
                  checks, sample_gpu, expected_s)
 DIAG_DEFINE_JSON(WrongData, elements, offset_bytes, expected, actual)
 DIAG_DEFINE_JSON(MeasureResult, time_us, iteration_us, checked, wrong, registered, gpu_sample)
-DIAG_DEFINE_JSON(Task, id, kind, setup, timeout_s, setup_timeout_s, rank, ranks, offer, measure)
+DIAG_DEFINE_JSON(Task, id, kind, setup, timeout_s, setup_timeout_s, rank, ranks, connect_info,
+                 measure)
 DIAG_DEFINE_JSON(Progress, phase, operations, in_call, waited_s)
 DIAG_DEFINE_JSON(Reply, id, outcome, error_kind, error, killed, progress, age_s, last_output,
-                 interconnect, surveyed, facts, device, cpus, offer, measured, path, warnings,
-                 used_symmetric_kernel)
+                 interconnect, surveyed, facts, device, cpus, connect_info, measured, path,
+                 warnings, used_symmetric_kernel)
 
-}  // namespace diag
+}  // namespace diag::worker

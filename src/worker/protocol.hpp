@@ -5,7 +5,7 @@
 #include "report/report.hpp"
 
 // What the coordinator asks of a rank, and what comes back.
-namespace diag {
+namespace diag::worker {
 
 // A worker is kept while this stays the same, since NCCL reads most settings once per process.
 struct WorkerSetup {
@@ -28,7 +28,7 @@ struct MeasureSpec {
   bool in_place = false;
   uint64_t bytes = 0;         // before rounding
   uint64_t buffer_bytes = 0;  // if larger, iterations rotate through it, as in nccl-tests
-  Registration registration = Registration::kNone;
+  backend::Registration registration = backend::Registration::kNone;
   int warmups = 1;             // the first is the size's first use, which may open connections
   uint64_t lead_in_bytes = 0;  // sent just before the clock starts, to use up any burst allowance
   int iterations = 1;
@@ -52,11 +52,20 @@ struct MeasureResult {
   std::vector<double> iteration_us;
   bool checked = false;
   std::optional<WrongData> wrong;
-  std::optional<Registered> registered;
+  std::optional<backend::Registered> registered;
   Json gpu_sample;
 };
 
-enum class TaskKind { kSurvey, kFacts, kOpen, kOffer, kConnect, kMeasure, kClose, kCancel };
+enum class TaskKind {
+  kSurvey,
+  kFacts,
+  kOpen,
+  kPrepareConnect,
+  kConnect,
+  kMeasure,
+  kClose,
+  kCancel
+};
 DIAG_NAME_ENUM(TaskKind, "survey", "facts", "open", "offer", "connect", "measure", "close",
                "cancel")
 
@@ -68,7 +77,7 @@ struct Task {
   double setup_timeout_s = 0;  // everything that sets up or tears down
   int rank = 0;                // in the communicator
   int ranks = 1;
-  std::optional<Offer> offer;
+  std::optional<backend::ConnectInfo> connect_info;
   std::optional<MeasureSpec> measure;
 };
 
@@ -115,7 +124,7 @@ struct Reply {
   uint64_t id = 0;
   Outcome outcome = Outcome::kDone;
 
-  std::optional<ErrorKind> error_kind;
+  std::optional<backend::ErrorKind> error_kind;
   std::string error;
   bool killed = false;  // it died of a signal from outside, so not as an echo of another fault
   Progress progress;
@@ -127,7 +136,7 @@ struct Reply {
   std::optional<Node> facts;
   std::optional<DeviceInfo> device;
   std::optional<std::string> cpus;
-  std::optional<Offer> offer;
+  std::optional<backend::ConnectInfo> connect_info;
   std::optional<MeasureResult> measured;
 
   // From NCCL's log.
@@ -142,4 +151,4 @@ inline constexpr std::string_view kInterconnectMarker = "nccl-diag interconnect 
 DIAG_DECLARE_JSON(Task);
 DIAG_DECLARE_JSON(Reply);
 
-}  // namespace diag
+}  // namespace diag::worker

@@ -2,9 +2,9 @@
 
 #include "collective/host_data.hpp"
 
-namespace diag {
+namespace diag::worker {
 
-TestData::TestData(const Operation& operation, int rank, int ranks, uint64_t seed)
+TestData::TestData(const backend::Operation& operation, int rank, int ranks, uint64_t seed)
     : operation_(operation),
       input_{operation.type, operation.op, ranks, rank, seed},
       input_count_(operation.count) {
@@ -57,7 +57,7 @@ char* TestData::output_block(size_t index) const {
          index * operation_.count * element_bytes(operation_.type);
 }
 
-void TestData::fill(Backend& backend) const {
+void TestData::fill(backend::Backend& backend) const {
   // The output first, since in place the input lies inside it.
   for (size_t i = 0; i < output_blocks_.size(); ++i) {
     Pattern never_right = output_blocks_[i];
@@ -67,7 +67,7 @@ void TestData::fill(Backend& backend) const {
   if (input_count_ > 0) backend.fill(const_cast<void*>(operation_.send), input_count_, input_);
 }
 
-std::optional<WrongData> TestData::verify(Backend& backend) const {
+std::optional<WrongData> TestData::verify(backend::Backend& backend) const {
   std::optional<WrongData> wrong;
   for (size_t i = 0; i < output_blocks_.size(); ++i) {
     const Mismatch found = backend.verify(output_block(i), operation_.count, output_blocks_[i]);
@@ -82,4 +82,4 @@ std::optional<WrongData> TestData::verify(Backend& backend) const {
   return wrong;
 }
 
-}  // namespace diag
+}  // namespace diag::worker

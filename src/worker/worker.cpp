@@ -5,13 +5,13 @@
 
 #include <mutex>
 
-#include "backend/cpu/cpu_backend.hpp"
-#include "backend/gpu/gpu_backend.hpp"
+#include "backend/gloo/cpu_backend.hpp"
+#include "backend/nccl/gpu_backend.hpp"
 #include "base/clock.hpp"
 #include "facts/facts.hpp"
-#include "worker/timer.hpp"
+#include "worker/collective_runner.hpp"
 
-namespace diag {
+namespace diag::worker {
 namespace {
 
 // Collection bounds each of its calls; this is for what it cannot bound, such as a stuck sysfs
@@ -41,12 +41,12 @@ class Worker {
     Reply reply{.id = task.id};
     try {
       perform(task, reply);
-    } catch (const BackendError& error) {
+    } catch (const backend::BackendError& error) {
       // No peer has a part in opening the backend.
-      const bool own = !backend_ && error.kind != ErrorKind::kDevice;
-      fail(reply, own ? ErrorKind::kSetup : error.kind, error.what());
+      const bool own = !backend_ && error.kind != backend::ErrorKind::kDevice;
+      fail(reply, own ? backend::ErrorKind::kSetup : error.kind, error.what());
     } catch (const std::exception& error) {
-      fail(reply, ErrorKind::kSetup, error.what());
+      fail(reply, backend::ErrorKind::kSetup, error.what());
     }
     progress_->enter(Phase::kIdle, 0);
     return reply;
@@ -58,36 +58,36 @@ class Worker {
     switch (task.kind) {
       case TaskKind::kSurvey:
         progress_->enter(Phase::kStart, budget_s);
-        reply.surveyed = survey_gpus(task.setup.sysfs_root).backend;
+        reply.surveyed = backend::survey_gpus(task.setup.sysfs_root).backend;
         break;
       case TaskKind::kFacts:
         progress_->enter(Phase::kFacts, std::max(budget_s, kLeastFactsTimeout_s));
-        reply.facts = collect_facts({.sysfs_root = task.setup.sysfs_root});
-        reply.facts->settings = settings_of_this_process(task.setup.sysfs_root);
+        reply.facts = facts::collect_facts({.sysfs_root = task.setup.sysfs_root});
+        reply.facts->settings = facts::settings_of_this_process(task.setup.sysfs_root);
         break;
       case TaskKind::kOpen:
         open(task, reply);
         break;
-      case TaskKind::kOffer:
+      case TaskKind::kPrepareConnect:
         open(task, reply);
         progress_->enter(Phase::kStart, budget_s);
-        timer_.emplace(*backend_, *progress_, task);
-        reply.offer = timer_->communicator().offer();
+        runner_.emplace(*backend_, *progress_, task);
+        reply.connect_info = runner_->communicator().connect_info();
         break;
       case TaskKind::kConnect:
         progress_->enter(Phase::kConnect, budget_s);
-        timer_.value().communicator().connect(task.offer.value());
+        runner_.value().communicator().connect(task.connect_info.value());
         // No rank may time anything while another is still connecting.
-        timer_->communicator().enqueue_barrier();
-        wait_for(timer_->communicator(), progress_->deadline_s);
+        runner_->communicator().enqueue_barrier();
+        backend::wait_for(runner_->communicator(), progress_->deadline_s);
         break;
       case TaskKind::kMeasure:
-        reply.measured = timer_.value().measure(task);
+        reply.measured = runner_.value().measure(task);
         break;
       case TaskKind::kClose:
         progress_->enter(Phase::kTeardown, budget_s);
-        timer_.value().close();
-        timer_.reset();
+        runner_.value().close();
+        runner_.reset();
         break;
       case TaskKind::kCancel:
         break;
@@ -100,18 +100,18 @@ class Worker {
     const WorkerSetup& setup = task.setup;
     if (setup.backend == BackendKind::kCpu) {
       std::set_terminate(exit_on_gloo_error);
-      reply.cpus = bind_near_gpu("");
-      backend_ = open_cpu_backend(setup.nic);
+      reply.cpus = facts::bind_near_gpu("");
+      backend_ = backend::open_cpu_backend(setup.nic);
       reply.device = backend_->info();
       return;
     }
     // The driver's threads start inside this call, and must not inherit mpirun's single core.
-    bind_near_gpu("");
-    backend_ =
-        open_gpu_backend({setup.backend, setup.library, setup.local_rank}, reply.device.emplace());
+    facts::bind_near_gpu("");
+    backend_ = backend::open_gpu_backend({setup.backend, setup.library, setup.local_rank},
+                                         reply.device.emplace());
     sysfs_root_ = setup.sysfs_root;
     pci_ = backend_->info().pci.value_or("");
-    reply.cpus = bind_near_gpu(pci_);
+    reply.cpus = facts::bind_near_gpu(pci_);
     // A call that hangs never reaches fail(), so another thread records the state then.
     std::thread([this] {
       while (progress_->overdue_s() < 0) sleep_s(0.1);
@@ -119,28 +119,29 @@ class Worker {
     }).detach();
   }
 
-  void fail(Reply& reply, ErrorKind kind, const char* message) {
+  void fail(Reply& reply, backend::ErrorKind kind, const char* message) {
     const double failed_s = now_s();
     reply.outcome = Outcome::kError;
     reply.error_kind = kind;
     reply.error = message;
     reply.progress = progress_->read();
     progress_->enter(Phase::kIdle, 0);
-    if (kind != ErrorKind::kUnsupported && !pci_.empty()) log_interconnect();
+    if (kind != backend::ErrorKind::kUnsupported && !pci_.empty()) log_interconnect();
     reply.age_s = now_s() - failed_s;
   }
 
   void log_interconnect() {
     std::call_once(interconnect_logged_, [&] {
-      fmt::print("\n{}{}\n", kInterconnectMarker, dump(interconnect_state(pci_, sysfs_root_)));
+      fmt::print("\n{}{}\n", kInterconnectMarker,
+                 dump(facts::interconnect_state(pci_, sysfs_root_)));
     });
   }
 
   std::shared_ptr<ProgressPage> progress_ = map_progress_page(kWorkerProgressFd);
-  std::unique_ptr<Backend> backend_;
+  std::unique_ptr<backend::Backend> backend_;
   std::string pci_;
   std::string sysfs_root_;
-  std::optional<Timer> timer_;
+  std::optional<CollectiveRunner> runner_;
   std::once_flag interconnect_logged_;
 };
 
@@ -160,4 +161,4 @@ void run_worker() {
   _exit(0);
 }
 
-}  // namespace diag
+}  // namespace diag::worker

@@ -1,6 +1,6 @@
 #pragma once
 
-namespace diag {
+namespace diag::worker {
 
 // The descriptors that an agent hands its worker.
 inline constexpr int kWorkerChannelFd = 3;
@@ -12,4 +12,4 @@ inline constexpr int kWorkerExitOnGlooError = 86;
 // a collective library, any of which can block for ever.
 [[noreturn]] void run_worker();
 
-}  // namespace diag
+}  // namespace diag::worker

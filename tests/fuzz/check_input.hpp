@@ -17,7 +17,7 @@ inline void check_input(std::string_view text) {
     if (may_hold_report(text)) {
       report = parse_report(text, "input");
     } else {
-      Importer importer;
+      import::Importer importer;
       importer.add_log("input", text);
       report = importer.finish();
     }
@@ -25,9 +25,10 @@ inline void check_input(std::string_view text) {
     return;
   }
   const Report read = parse_report(to_json_text(report), "output");
-  const Comparison comparison = compare(read, read, kDefaultTolerance);
-  const std::string shown = render_text(read, false) + render_html(read) + render_junit(read) +
-                            render_prometheus(read) + render_comparison(comparison, false);
+  const compare::Comparison comparison = compare::compare(read, read, compare::kDefaultTolerance);
+  const std::string shown = render::render_text(read, false) + render::render_html(read) +
+                            render::render_junit(read) + render::render_prometheus(read) +
+                            compare::render_comparison(comparison, false);
   if (verdict_of(read) != verdict_of(report)) throw std::logic_error("the verdict changed");
   if (!comparison.findings.empty()) throw std::logic_error("slower than itself");
   if (shown.find('\x1b') != std::string::npos) throw std::logic_error("an escape got through");

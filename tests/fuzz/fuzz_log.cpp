@@ -4,13 +4,15 @@
 
 // The log parser alone, which runs far more inputs a second than all that fuzz_input covers.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  const diag::ParsedLog log = diag::parse_log({reinterpret_cast<const char*>(data), size});
-  for (const diag::LoggedTest& test : log.tests) {
-    for (const diag::Row& row : test.rows) {
+  const diag::logs::ParsedLog log =
+      diag::logs::parse_log({reinterpret_cast<const char*>(data), size});
+  for (const diag::logs::LoggedTest& test : log.tests) {
+    for (const diag::logs::Row& row : test.rows) {
       if (row.readings.empty() || row.readings.size() > 2) std::abort();
     }
     const size_t ranks = test.ranks.size();
-    const auto factor = diag::bus_factor_of(test, diag::collective_of(test, ranks, "log"), ranks);
+    const auto factor =
+        diag::import::bus_factor_of(test, diag::import::collective_of(test, ranks, "log"), ranks);
     if (factor && !(*factor >= 0)) std::abort();
   }
   return 0;

@@ -14,24 +14,24 @@ namespace {
 
 constexpr double kNvlinkBusbw = 370;
 
-void add_measurements(const Round& round, int number, const std::vector<ProbeResult>& results,
-                      Report& report) {
+void add_measurements(const locate::Round& round, int number,
+                      const std::vector<locate::ProbeResult>& results, Report& report) {
   for (size_t i = 0; i < results.size(); ++i) {
-    const Probe& probe = round.probes[i];
+    const locate::Probe& probe = round.probes[i];
     for (size_t way = 0; way < results[i].busbw.size(); ++way) {
       constexpr uint64_t kBytes = 1 << 30;
-      const bool link = probe.kind == ProbeKind::kLink;
+      const bool link = probe.kind == locate::ProbeKind::kLink;
       const double count = static_cast<double>(probe.ranks.size());
       const double factor =
-          link ? 1 : (probe.kind == ProbeKind::kAllReduce ? 2 : 1) * (count - 1) / count;
+          link ? 1 : (probe.kind == locate::ProbeKind::kAllReduce ? 2 : 1) * (count - 1) / count;
       const double algbw = results[i].busbw[way] / factor;
       const double time_us = kBytes / algbw / 1e3;
       Measurement& measurement = report.measurements.emplace_back(
           Measurement{.step = round.step,
                       .round = number,
-                      .collective = link                                  ? "broadcast"
-                                    : probe.kind == ProbeKind::kAllReduce ? "all_reduce"
-                                                                          : "alltoall",
+                      .collective = link                                          ? "broadcast"
+                                    : probe.kind == locate::ProbeKind::kAllReduce ? "all_reduce"
+                                                                                  : "alltoall",
                       .bytes = kBytes,
                       .count = kBytes / 4,
                       .type = "float",
@@ -168,12 +168,12 @@ double Cluster::link_rate(int from, int to, const std::string& from_pin, const s
          (from_pin.empty() ? design.nics_per_rank : 1);
 }
 
-ProbeResult Cluster::answer_link(const Probe& probe, const TrunkLoad& load,
-                                 const std::map<std::string, int>& users) {
+locate::ProbeResult Cluster::answer_link(const locate::Probe& probe, const TrunkLoad& load,
+                                         const std::map<std::string, int>& users) {
   if (!probe.pinned_nics.empty() && refuses_pins) return {};
   const std::vector<std::string> pins =
       probe.pinned_nics.empty() ? std::vector<std::string>(2) : probe.pinned_nics;
-  ProbeResult result{.status = ProbeResult::Status::kMeasured};
+  locate::ProbeResult result{.status = locate::ProbeResult::Status::kMeasured};
   double latency = 1;
   for (const int side : {0, 1}) {
     const int rank = probe.ranks[side];
@@ -191,11 +191,11 @@ ProbeResult Cluster::answer_link(const Probe& probe, const TrunkLoad& load,
   return result;
 }
 
-ProbeResult Cluster::answer_collective(const Probe& probe, const TrunkLoad& load) {
+locate::ProbeResult Cluster::answer_collective(const locate::Probe& probe, const TrunkLoad& load) {
   double rate = kNvlinkBusbw;
-  if (probe.kind == ProbeKind::kAllReduce) {
+  if (probe.kind == locate::ProbeKind::kAllReduce) {
     for (const int rank : probe.ranks) rate = std::min(rate, kNvlinkBusbw * gpus[rank].nvlink);
-    return {ProbeResult::Status::kMeasured, {rate * scatter(design.noise.reading)}};
+    return {locate::ProbeResult::Status::kMeasured, {rate * scatter(design.noise.reading)}};
   }
   const size_t half = probe.ranks.size() / 2;
   for (size_t i = 0; i < half; ++i) {
@@ -206,10 +206,11 @@ ProbeResult Cluster::answer_collective(const Probe& probe, const TrunkLoad& load
   if (leaf[node_of(probe.ranks.front())] != leaf[node_of(probe.ranks.back())])
     rate *= alltoall_across_leaves;
   const double dip = design.noise.alltoall_dip * std::pow(uniform(), 3);
-  return {ProbeResult::Status::kMeasured, {rate * (1 - dip) * scatter(design.noise.alltoall)}};
+  return {locate::ProbeResult::Status::kMeasured,
+          {rate * (1 - dip) * scatter(design.noise.alltoall)}};
 }
 
-void Cluster::corrupt(const Probe& probe, ProbeResult& result) {
+void Cluster::corrupt(const locate::Probe& probe, locate::ProbeResult& result) {
   std::set<int> arrivals;
   for (const int rank : probe.ranks) {
     if (gpus[rank].corrupts_arrivals > 0 && uniform() < gpus[rank].corrupts_arrivals)
@@ -217,13 +218,13 @@ void Cluster::corrupt(const Probe& probe, ProbeResult& result) {
     if (gpus[rank].corrupts_departures == 0 || uniform() >= gpus[rank].corrupts_departures)
       continue;
     for (const int other : probe.ranks) {
-      if (other != rank || probe.kind == ProbeKind::kAllReduce) arrivals.insert(other);
+      if (other != rank || probe.kind == locate::ProbeKind::kAllReduce) arrivals.insert(other);
     }
   }
   for (const int rank : arrivals) result.corruptions.push_back({rank, 1, 4096, "3", "7"});
 }
 
-std::vector<ProbeResult> Cluster::answer(const Round& round) {
+std::vector<locate::ProbeResult> Cluster::answer(const locate::Round& round) {
   if (before_round) before_round(rounds_, round);
   ++rounds_;
   round_level_.fill(uniform() < design.noise.round_dip_chance ? 1 - design.noise.round_dip : 1);
@@ -231,7 +232,7 @@ std::vector<ProbeResult> Cluster::answer(const Round& round) {
   TrunkLoad load;
   std::map<std::string, int> users;
   std::set<int> busy;
-  for (const Probe& probe : round.probes) {
+  for (const locate::Probe& probe : round.probes) {
     const bool crosses = leaf[node_of(probe.ranks.front())] != leaf[node_of(probe.ranks.back())];
     for (const int rank : probe.ranks) {
       if (!busy.insert(rank).second) throw std::logic_error("a rank is in two probes of one round");
@@ -239,13 +240,14 @@ std::vector<ProbeResult> Cluster::answer(const Round& round) {
       if (design.ranks_per_nic > 1) ++users[ranks[rank].node + nic_name(rank)];
     }
   }
-  std::vector<ProbeResult> results;
-  for (const Probe& probe : round.probes) {
-    ProbeResult result = probe.kind == ProbeKind::kLink ? answer_link(probe, load, users)
-                                                        : answer_collective(probe, load);
+  std::vector<locate::ProbeResult> results;
+  for (const locate::Probe& probe : round.probes) {
+    locate::ProbeResult result = probe.kind == locate::ProbeKind::kLink
+                                     ? answer_link(probe, load, users)
+                                     : answer_collective(probe, load);
     if (std::count(result.busbw.begin(), result.busbw.end(), 0.0) > 0) {
-      result = {.status = ProbeResult::Status::kFailed, .error = "timed out"};
-    } else if (result.status == ProbeResult::Status::kMeasured) {
+      result = {.status = locate::ProbeResult::Status::kFailed, .error = "timed out"};
+    } else if (result.status == locate::ProbeResult::Status::kMeasured) {
       corrupt(probe, result);
     }
     results.push_back(std::move(result));
@@ -253,19 +255,19 @@ std::vector<ProbeResult> Cluster::answer(const Round& round) {
   return results;
 }
 
-Outcome Cluster::run(Locator& locator, Report* report) {
+Outcome Cluster::run(locate::Locator& locator, Report* report) {
   Outcome outcome;
   double started = now_s();
-  while (const std::optional<Round> round = locator.next_round()) {
+  while (const std::optional<locate::Round> round = locator.next_round()) {
     outcome.locator_s += now_s() - started;
     if (round->probes.empty() || outcome.pair_rounds > 100 + 4 * design.nodes) {
       throw std::logic_error("the locator asks for an empty round, or does not end");
     }
-    const std::vector<ProbeResult> results = answer(*round);
+    const std::vector<locate::ProbeResult> results = answer(*round);
     if (report) add_measurements(*round, rounds_, results, *report);
     outcome.pair_rounds += round->step != "node" && round->step != "domain" ? 1 : 0;
     outcome.failing_rounds += std::any_of(results.begin(), results.end(), [](const auto& result) {
-      return result.status == ProbeResult::Status::kFailed;
+      return result.status == locate::ProbeResult::Status::kFailed;
     });
     started = now_s();
     locator.record(*round, results);
@@ -280,7 +282,7 @@ Outcome Cluster::run(Locator& locator, Report* report) {
 }
 
 Outcome Cluster::diagnose(Level level, std::optional<double> floor_busbw) {
-  Locator locator(nodes, ranks, {level, design.backend, floor_busbw});
+  locate::Locator locator(nodes, ranks, {level, design.backend, floor_busbw});
   return run(locator);
 }
 

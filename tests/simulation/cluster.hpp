@@ -3,7 +3,7 @@
 #include <functional>
 #include <random>
 
-#include "diagnose/locator.hpp"
+#include "locate/locator.hpp"
 
 // A made-up cluster that answers the Locator's probes. None of its figures is a measurement.
 namespace diag::sim {
@@ -82,9 +82,9 @@ class Cluster {
   // Takes the node's last rank away.
   void remove_rank(int node);
 
-  std::vector<ProbeResult> answer(const Round& round);
+  std::vector<locate::ProbeResult> answer(const locate::Round& round);
   // Until the locator has no more to ask. Adds the measurements to `report`, if there is one.
-  Outcome run(Locator& locator, Report* report = nullptr);
+  Outcome run(locate::Locator& locator, Report* report = nullptr);
   Outcome diagnose(Level level = Level::kStandard, std::optional<double> floor_busbw = {});
 
   Design design;
@@ -97,7 +97,7 @@ class Cluster {
   std::optional<double> trunk_links;            // what each leaf's uplink carries, on each rail
   double alltoall_across_leaves = 1;
   bool refuses_pins = false;
-  std::function<void(int round, const Round&)> before_round;
+  std::function<void(int round, const locate::Round&)> before_round;
 
  private:
   using TrunkLoad = std::map<std::pair<int, int>, double>;  // by leaf and rail
@@ -106,10 +106,10 @@ class Cluster {
   double link_rate(int from, int to, const std::string& from_pin, const std::string& to_pin,
                    const TrunkLoad& load, const std::map<std::string, int>& users);
   double scatter(double sigma, int way = 0);
-  ProbeResult answer_link(const Probe& probe, const TrunkLoad& load,
-                          const std::map<std::string, int>& users);
-  ProbeResult answer_collective(const Probe& probe, const TrunkLoad& load);
-  void corrupt(const Probe& probe, ProbeResult& result);
+  locate::ProbeResult answer_link(const locate::Probe& probe, const TrunkLoad& load,
+                                  const std::map<std::string, int>& users);
+  locate::ProbeResult answer_collective(const locate::Probe& probe, const TrunkLoad& load);
+  void corrupt(const locate::Probe& probe, locate::ProbeResult& result);
   double healthy_busbw() const;
 
   unsigned seed_;

@@ -1,14 +1,14 @@
 #include "staged_cluster/staged_cluster.hpp"
 
 #include "facts/facts.hpp"
-#include "facts/nccl_log.hpp"
+#include "logs/nccl_debug.hpp"
 
 namespace diag::test {
 
 Node StagedCluster::collect(size_t node) const {
   const std::string name = fmt::format("node{}", node);
   const ScopedVariable host("NCCL_HOSTID", name), faults("STANDIN_NVML_FAULTS", nvml_faults);
-  Node facts = collect_facts({.sysfs_root = machines[node].root()});
+  Node facts = facts::collect_facts({.sysfs_root = machines[node].root()});
   facts.name = name;
   return facts;
 }
@@ -36,7 +36,7 @@ StagedCluster& StagedCluster::traffic(const std::map<int, std::string>& ways) {
     const std::string way = ways.contains(rank.rank)
                                 ? ways.at(rank.rank)
                                 : fmt::format("NET/IB/{}/GDRDMA", *rank.local_rank);
-    NcclLogReader log;
+    logs::NcclLogReader log;
     log.read_line(
         "n:1:1 [0] NCCL INFO NET/IB : Using [0]mlx5_0:1/IB [1]mlx5_1:1/IB [RO]; OOB "
         "eth0:192.0.2.1<0>");
@@ -53,14 +53,14 @@ StagedCluster& StagedCluster::after_traffic() {
     Node& node = report.nodes[i];
     const ScopedVariable host("NCCL_HOSTID", node.name), faults("STANDIN_NVML_FAULTS", nvml_faults);
     for (const Gpu& gpu : node.gpus)
-      record_under_load(node, gpu.pci, sample_gpu_under_load(gpu.pci));
-    record_after_traffic(node, collect(i));
+      facts::record_under_load(node, gpu.pci, facts::sample_gpu_under_load(gpu.pci));
+    facts::record_after_traffic(node, collect(i));
   }
   return *this;
 }
 
 void StagedCluster::warn(int rank, const std::string& source, const std::string& text) {
-  NcclLogReader log;
+  logs::NcclLogReader log;
   log.read_line(fmt::format("n:1:1 [0] {} NCCL WARN {}", source, text));
   report.ranks[rank].warnings.push_back(log.warnings().at(0));
 }
@@ -72,7 +72,8 @@ Suspect StagedCluster::at(int number) const {
   return suspect;
 }
 
-Finding StagedCluster::symptom(Kind kind, Scope scope, const std::vector<int>& ranks, Json evidence) const {
+Finding StagedCluster::symptom(Kind kind, Scope scope, const std::vector<int>& ranks,
+                               Json evidence) const {
   Finding finding{.id = "symptom",
                   .kind = kind,
                   .scope = scope,

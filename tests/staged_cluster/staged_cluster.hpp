@@ -25,7 +25,7 @@ class StagedCluster {
   Finding symptom(Kind kind, Scope scope, const std::vector<int>& ranks,
                   Json evidence = Json::object()) const;
   std::vector<Finding> explained(std::vector<Finding> symptoms = {}) const {
-    return explain(report, std::move(symptoms));
+    return rules::attach_causes(report, std::move(symptoms));
   }
 
   std::deque<StagedMachine> machines;

@@ -30,7 +30,8 @@ Captured run_program(std::vector<std::string> arguments, const Environment& envi
 }
 
 Report read_valid_report(const std::string& path) {
-  const auto checked = capture({.arguments = {SOURCE_DIR "/scripts/ci/validate-report", path}}, 120);
+  const auto checked =
+      capture({.arguments = {SOURCE_DIR "/scripts/ci/validate-report", path}}, 120);
   EXPECT_EQ(checked.exit.code, 0) << checked.out << checked.err;
   return read_report(path);
 }

@@ -52,13 +52,13 @@ int main() {
        {std::pair{"facts, one NVML call hangs", "hang call=nvmlDeviceGetSerial"},
         std::pair{"facts, 5 ms for each NVML call", "delay ms=5"}, std::pair{"facts", ""}}) {
     const test::ScopedVariable staged("STANDIN_NVML_FAULTS", faults);
-    time_it(what, [&] { node = collect_facts({.sysfs_root = machine.root()}); });
+    time_it(what, [&] { node = facts::collect_facts({.sysfs_root = machine.root()}); });
   }
   fmt::print("a node's JSON: {} bytes\n", dump(node).size());
 
   const Report report = cluster_of(node, 2048);
   std::vector<Finding> findings;
-  time_it("explain, 2,048 healthy nodes", [&] { findings = explain(report, {}); });
+  time_it("explain, 2,048 healthy nodes", [&] { findings = rules::attach_causes(report, {}); });
   const bool none_when_healthy = findings.empty();
   std::vector<Finding> symptoms;
   for (const Node& one : report.nodes) {
@@ -67,7 +67,8 @@ int main() {
                         .suspects = {{one.name}},
                         .evidence = {{"error", "system not yet initialized"}}});
   }
-  time_it("explain, a symptom on each of 2,048 nodes", [&] { findings = explain(report, symptoms); });
+  time_it("explain, a symptom on each of 2,048 nodes",
+          [&] { findings = rules::attach_causes(report, symptoms); });
   if (none_when_healthy && findings.size() == 1) return kExitPass;
   fmt::print("Wrong: healthy nodes must give no finding, and one shared cause one.\n");
   return kExitFail;

@@ -151,7 +151,7 @@ bool measure_scale(const std::string& path) {
   report.nodes = cluster.nodes;
   report.ranks = cluster.ranks;
   double started = now_s();
-  Locator locator(report.nodes, report.ranks, {});
+  locate::Locator locator(report.nodes, report.ranks, {});
   double locator_s = now_s() - started;
   locator_s += cluster.run(locator, &report).locator_s;
   report.run.finished = true;

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "backend/gpu/kernels/threads.hpp"
+#include "backend/device/kernels/threads.hpp"
 #include "standin/core/config.hpp"
 #include "standin/core/memory.hpp"
 #include "standin/core/stream.hpp"
@@ -21,13 +21,13 @@ int architecture_of(const Elf64_Ehdr& header) {
   return header.e_flags >> (header.e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff;
 }
 
-void run_threads(bool verify, const diag::KernelWork& work, unsigned threads) {
+void run_threads(bool verify, const diag::backend::KernelWork& work, unsigned threads) {
   for (unsigned thread = 0; thread < threads; ++thread) {
     if (!verify) {
-      diag::fill_in_thread(work, thread, threads);
+      diag::backend::fill_in_thread(work, thread, threads);
       continue;
     }
-    const diag::KernelTally tally = diag::verify_in_thread(work, thread, threads);
+    const diag::backend::KernelTally tally = diag::backend::verify_in_thread(work, thread, threads);
     work.tally->wrong += tally.wrong;
     work.tally->first = std::min(work.tally->first, tally.first);
   }
@@ -60,18 +60,18 @@ int launch_kernel(void* kernel, unsigned threads, Stream* stream, void** paramet
   if (const int code = check_stream(stream)) return code;
   if (kernel != &fill_kernel && kernel != &verify_kernel) return kInvalidHandle;
   if (threads == 0) return kInvalidValue;
-  const auto work = *static_cast<const diag::KernelWork*>(parameters[0]);
+  const auto work = *static_cast<const diag::backend::KernelWork*>(parameters[0]);
   const uint64_t width =
       diag::with_format(work.recipe.type, []<class F>(F) { return F::kWidth / 8; });
   const Range data = find_range(work.data, work.count * width);
-  const Range tally = find_range(work.tally, sizeof(diag::KernelTally));
+  const Range tally = find_range(work.tally, sizeof(diag::backend::KernelTally));
   stream->run_unmodelled([=] {
     if (!data || !tally || data.allocation->device != stream->device || data.offset % width != 0) {
       return stream->fail(kIllegalAddress);
     }
-    diag::KernelWork mapped = work;
+    diag::backend::KernelWork mapped = work;
     mapped.data = data.data();
-    mapped.tally = reinterpret_cast<diag::KernelTally*>(tally.data());
+    mapped.tally = reinterpret_cast<diag::backend::KernelTally*>(tally.data());
     // A whole grid strides through memory, which a processor does slowly.
     run_threads(kernel == &verify_kernel, mapped, work.count <= 1 << 14 ? threads : 1);
   });

@@ -77,7 +77,7 @@ TEST_P(Settings, OneNodesOwnSettingDrainsNothing) {
   run(3, 2, "run --level quick", {{"CONF_n1", "NCCL_P2P_LEVEL=LOC\n"}});
   ASSERT_THAT(findings(), ElementsAre("fail n1 nccl_setting"));
   EXPECT_THAT(report.findings[0].summary, HasSubstr("NCCL_P2P_LEVEL=LOC on n1"));
-  EXPECT_THAT(nodes_to_drain(report), IsEmpty());
+  EXPECT_THAT(render::nodes_to_drain(report), IsEmpty());
 }
 
 TEST_P(Settings, AMachineTypeYieldsToNcclConf) {

@@ -1,4 +1,4 @@
-nccl_diag_test(backend unit diag_backend_cpu diag_backend_gpu)
+nccl_diag_test(backend unit diag_backend_gloo diag_backend_nccl)
 add_dependencies(backend_test standin gpu-selftest abi_check)
 
 # NVIDIA's own libraries. Tests skip for those that are missing.
@@ -15,7 +15,7 @@ target_include_directories(backend_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 # Compiling it is the test. nccl.h needs the CUDA runtime's headers, which only a toolkit has whole.
 add_library(abi_check OBJECT abi/abi_check.cpp)
-target_link_libraries(abi_check PRIVATE diag_backend_gpu)
+target_link_libraries(abi_check PRIVATE diag_backend_nccl)
 find_path(NCCL_INCLUDE nccl.h HINTS ${CUDA_ROOTS} ${NCCL_2_26_DIR} PATH_SUFFIXES include NO_CACHE)
 find_path(CRT_INCLUDE crt/host_config.h HINTS ${CUDA_ROOTS} PATH_SUFFIXES include NO_CACHE)
 if(NCCL_INCLUDE AND CRT_INCLUDE)

@@ -54,7 +54,7 @@ TEST_P(EveryBackend, TypesAndOperationsAreRightOrUnsupported) {
           const auto collective =
               op == RedOp::kNone ? Collective::kAllToAll : Collective::kAllReduce;
           ++outcomes[seat.run(collective, 1000, type, op) == 0 ? "right" : "wrong"];
-        } catch (const BackendError& error) {
+        } catch (const backend::BackendError& error) {
           ++outcomes[name_of(error.kind)];
         }
       }

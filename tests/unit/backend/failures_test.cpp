@@ -74,7 +74,7 @@ TEST(GpuFailures, Fp8ReductionsNeedHopperAndLeaveTheCommunicatorUsable) {
   EXPECT_THAT((Job{.environment = {{"STANDIN_SM", "80"}}}).run([](const Seat& seat) {
     try {
       return std::to_string(seat.run(Collective::kAllReduce, 64, DataType::kFloat8E4M3));
-    } catch (const BackendError& error) {
+    } catch (const backend::BackendError& error) {
       return fmt::format("{} {}", name_of(error.kind),
                          seat.run(Collective::kAllGather, 64, DataType::kFloat8E4M3));
     }
@@ -83,10 +83,10 @@ TEST(GpuFailures, Fp8ReductionsNeedHopperAndLeaveTheCommunicatorUsable) {
 }
 
 // Registers, runs a collective, and ends in order.
-std::function<std::string(const Seat&)> registering(Registration how) {
+std::function<std::string(const Seat&)> registering(backend::Registration how) {
   return [how](const Seat& seat) {
     void* buffer = seat.backend.allocate(1 << 21);
-    const Registered outcome = seat.communicator.register_buffer(buffer, 1 << 21, how);
+    const backend::Registered outcome = seat.communicator.register_buffer(buffer, 1 << 21, how);
     const uint64_t wrong = seat.run(Collective::kAllToAll) + seat.run(Collective::kAllReduce);
     seat.communicator.close();
     seat.backend.release(buffer);
@@ -106,14 +106,16 @@ TEST(Registration, TellsEachVersionsOutcomesApart) {
            {"2.29.2", "", "yes"},
            {"2.29.2", "window_unsupported", "unsupported_here"}}) {
     const Job job{.backend = version, .environment = {{"STANDIN_FAULTS", faults}}};
-    EXPECT_THAT(job.run(registering(Registration::kWindow)), Each(outcome)) << version << faults;
+    EXPECT_THAT(job.run(registering(backend::Registration::kWindow)), Each(outcome))
+        << version << faults;
   }
-  EXPECT_THAT(second_answer(faulty("window_fails host=n1"), registering(Registration::kWindow)),
-              StartsWith("communication: ncclCommWindowRegister"));
+  EXPECT_THAT(
+      second_answer(faulty("window_fails host=n1"), registering(backend::Registration::kWindow)),
+      StartsWith("communication: ncclCommWindowRegister"));
 }
 
 TEST(Registration, OfLocalBuffers) {
-  const auto local = registering(Registration::kLocal);
+  const auto local = registering(backend::Registration::kLocal);
   EXPECT_THAT(Job{.backend = "2.18.5"}.run(local), Each("not_in_library"));
   EXPECT_THAT(Job{.backend = "2.26.5"}.run(local), Each("yes"));
   EXPECT_THAT((Job{.environment = {{"NCCL_LOCAL_REGISTER", "0"}}}).run(local),
@@ -123,7 +125,7 @@ TEST(Registration, OfLocalBuffers) {
 TEST(Registration, AndLaunchesWaitWhereTheUserForcesNonBlockingCalls) {
   for (const char* version : {"2.27.7", "2.28.9"}) {
     const Job job{.backend = version, .environment = {{"NCCL_COMM_BLOCKING", "0"}}};
-    EXPECT_THAT(job.run(registering(Registration::kWindow)), Each("yes"));
+    EXPECT_THAT(job.run(registering(backend::Registration::kWindow)), Each("yes"));
   }
 }
 

@@ -6,8 +6,8 @@
 
 #include <csignal>
 
-#include "backend/cpu/cpu_backend.hpp"
-#include "backend/gpu/gpu_backend.hpp"
+#include "backend/gloo/cpu_backend.hpp"
+#include "backend/nccl/gpu_backend.hpp"
 #include "base/clock.hpp"
 #include "base/library.hpp"
 
@@ -16,7 +16,7 @@ namespace {
 
 std::string outcome_of(const std::function<std::string()>& body) try {
   return body();
-} catch (const BackendError& error) {
+} catch (const backend::BackendError& error) {
   return name_of(error.kind) + ": " + error.what();
 } catch (const std::exception& error) {
   return error.what();
@@ -58,10 +58,11 @@ class Child {
   pid_t pid_;
 };
 
-Offer exchange_offers(const TempDir& folder, const Offer& own, int rank, int ranks) {
+backend::ConnectInfo exchange_offers(const TempDir& folder, const backend::ConnectInfo& own,
+                                     int rank, int ranks) {
   write_atomically(folder / fmt::format("offer{}", rank),
                    dump(Json::array({own.to_all, own.to_each})));
-  Offer received;
+  backend::ConnectInfo received;
   for (int from = 0; from < ranks; ++from) {
     const std::string path = folder / fmt::format("offer{}", from);
     while (!std::filesystem::exists(path)) sleep_s(0.002);
@@ -72,18 +73,19 @@ Offer exchange_offers(const TempDir& folder, const Offer& own, int rank, int ran
   return received;
 }
 
-std::unique_ptr<Backend> open_named(const std::string& name, int local_rank) {
-  if (name == "cpu") return open_cpu_backend("lo");
+std::unique_ptr<backend::Backend> open_named(const std::string& name, int local_rank) {
+  if (name == "cpu") return backend::open_cpu_backend("lo");
   load_standin_drivers();
   DeviceInfo info;
   if (name != "rccl") {
-    return open_gpu_backend({BackendKind::kNccl, standin_nccl(name), local_rank}, info);
+    return backend::open_gpu_backend({BackendKind::kNccl, standin_nccl(name), local_rank}, info);
   }
-  return open_gpu_backend({BackendKind::kRccl, kStandinFolder + "/librccl.so.1", local_rank}, info);
+  return backend::open_gpu_backend(
+      {BackendKind::kRccl, kStandinFolder + "/librccl.so.1", local_rank}, info);
 }
 
 // The patterns that make up a rank's output, in equal parts. None if it has no output.
-std::vector<Pattern> expected_parts(const Operation& operation, const Pattern& own) {
+std::vector<Pattern> expected_parts(const backend::Operation& operation, const Pattern& own) {
   const auto of = [&](int rank, uint64_t block) {
     Pattern part = own;
     part.rank = rank;
@@ -105,7 +107,7 @@ std::vector<Pattern> expected_parts(const Operation& operation, const Pattern& o
   return parts;
 }
 
-uint64_t run_verified(const Seat& seat, Operation operation, uint64_t bytes, bool in_place,
+uint64_t run_verified(const Seat& seat, backend::Operation operation, uint64_t bytes, bool in_place,
                       double timeout_s) {
   const uint64_t width = element_bytes(operation.type);
   const Layout layout =
@@ -139,7 +141,7 @@ uint64_t run_verified(const Seat& seat, Operation operation, uint64_t bytes, boo
 
 }  // namespace
 
-void Seat::wait(double timeout_s) const { wait_for(communicator, now_s() + timeout_s); }
+void Seat::wait(double timeout_s) const { backend::wait_for(communicator, now_s() + timeout_s); }
 
 uint64_t Seat::run(Collective collective, uint64_t bytes, DataType type, RedOp op,
                    bool in_place) const {
@@ -161,9 +163,9 @@ std::vector<std::string> Job::run(const std::function<std::string(const Seat&)>&
     children[rank] = std::make_unique<Child>(folder / std::to_string(rank), settings, [&] {
       if (before_opening) before_opening(rank);
       // Never destroyed, as in a worker that has met an error.
-      Backend& opened = *open_named(backend, rank % ranks_per_node).release();
-      Communicator& communicator = *opened.make_communicator(rank, ranks).release();
-      communicator.connect(exchange_offers(folder, communicator.offer(), rank, ranks));
+      backend::Backend& opened = *open_named(backend, rank % ranks_per_node).release();
+      backend::Communicator& communicator = *opened.make_communicator(rank, ranks).release();
+      communicator.connect(exchange_offers(folder, communicator.connect_info(), rank, ranks));
       return body({rank, ranks, opened, communicator});
     });
   }

@@ -12,8 +12,8 @@ namespace diag::test {
 struct Seat {
   int rank;
   int ranks;
-  Backend& backend;
-  Communicator& communicator;
+  backend::Backend& backend;
+  backend::Communicator& communicator;
 
   void wait(double timeout_s = 60) const;
   // Runs one collective on fresh data, and returns how many elements it got wrong.

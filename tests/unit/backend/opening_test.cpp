@@ -1,6 +1,6 @@
 #include <dlfcn.h>
 
-#include "backend/gpu/gpu_backend.hpp"
+#include "backend/nccl/gpu_backend.hpp"
 #include "job.hpp"
 
 namespace diag::test {
@@ -16,7 +16,8 @@ std::string open_standin(const Environment& environment, int local_rank = 0) {
   return in_child(environment, [&] {
     load_standin_drivers();
     DeviceInfo info;
-    return dump(open_gpu_backend({BackendKind::kNccl, standin_nccl(), local_rank}, info)->info());
+    return dump(
+        backend::open_gpu_backend({BackendKind::kNccl, standin_nccl(), local_rank}, info)->info());
   });
 }
 
@@ -83,12 +84,13 @@ TEST(Opening, LocalFailuresGiveTheDriversWords) {
 
 TEST(Opening, AWrongLibraryIsNamed) {
   for (const std::string library : {"/no/such/libnccl.so.2", "libm.so.6"}) {
-    EXPECT_THAT(in_child({},
-                         [&] {
-                           DeviceInfo info;
-                           return dump(open_gpu_backend({.library = library}, info)->info());
-                         }),
-                AllOf(StartsWith("setup: cannot start NCCL"), HasSubstr(library)));
+    EXPECT_THAT(
+        in_child({},
+                 [&] {
+                   DeviceInfo info;
+                   return dump(backend::open_gpu_backend({.library = library}, info)->info());
+                 }),
+        AllOf(StartsWith("setup: cannot start NCCL"), HasSubstr(library)));
   }
 }
 
@@ -114,7 +116,7 @@ std::string survey_with(const Environment& environment, const std::vector<PciDev
   }
   return in_child(environment, [&] {
     load_standin_drivers();
-    const GpuSurvey survey = survey_gpus(root.path());
+    const backend::GpuSurvey survey = backend::survey_gpus(root.path());
     return fmt::format("{} {} {}", name_of(survey.backend), survey.usable, survey.error);
   });
 }

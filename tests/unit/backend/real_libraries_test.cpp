@@ -1,8 +1,8 @@
 // NVIDIA's own libraries, as far as they go with no GPU.
 #include "real_libraries.hpp"
 
-#include "backend/gpu/gpu_backend.hpp"
-#include "backend/gpu/nccl.hpp"
+#include "backend/nccl/gpu_backend.hpp"
+#include "backend/nccl/nccl.hpp"
 #include "job.hpp"
 
 namespace diag::test {
@@ -26,7 +26,7 @@ INSTANTIATE_TEST_SUITE_P(, RealNccl, testing::Values(kWheelNccl, kToolkitNccl),
 TEST_P(RealNccl, HasTheSymbolsOfItsVersion) {
   const Json found = Json::parse(in_child({}, [] {
     DeviceInfo info;
-    const Nccl nccl(BackendKind::kNccl, GetParam(), info);
+    const backend::Nccl nccl(BackendKind::kNccl, GetParam(), info);
     return dump({{"version", nccl.version},
                  {"text", *info.library_version},
                  {"allocate", bool(nccl.allocate && nccl.register_local)},
@@ -36,18 +36,18 @@ TEST_P(RealNccl, HasTheSymbolsOfItsVersion) {
   if (GetParam() == kWheelNccl) {
     EXPECT_EQ(found["text"], "2.26.5");
   }
-  EXPECT_EQ(found["allocate"], found["version"] >= nccl_version(2, 19, 1));
-  EXPECT_EQ(found["windows"], found["version"] >= nccl_version(2, 27, 3));
-  EXPECT_EQ(found["exchanges"], found["version"] >= nccl_version(2, 28, 3));
+  EXPECT_EQ(found["allocate"], found["version"] >= backend::nccl_version(2, 19, 1));
+  EXPECT_EQ(found["windows"], found["version"] >= backend::nccl_version(2, 27, 3));
+  EXPECT_EQ(found["exchanges"], found["version"] >= backend::nccl_version(2, 28, 3));
 }
 
 TEST_P(RealNccl, WithNoUsableDriverFailsClearlyAndStillTellsItsVersion) {
   const std::string outcome = in_child({{"CUDA_VISIBLE_DEVICES", ""}}, []() -> std::string {
     DeviceInfo info;
     try {
-      open_gpu_backend({.library = GetParam()}, info);
+      backend::open_gpu_backend({.library = GetParam()}, info);
       return "opened";
-    } catch (const BackendError& error) {
+    } catch (const backend::BackendError& error) {
       return fmt::format("{} {} {}", name_of(error.kind), *info.library_version, error.what());
     }
   });
@@ -59,7 +59,7 @@ TEST_P(RealNccl, ItsOwnErrorsArePutIntoWords) {
   EXPECT_THAT(in_child({},
                        [] {
                          DeviceInfo info;
-                         const Nccl nccl(BackendKind::kNccl, GetParam(), info);
+                         const backend::Nccl nccl(BackendKind::kNccl, GetParam(), info);
                          int state = 0;
                          return nccl.describe("call",
                                               nccl.get_async_error.function(nullptr, &state));
@@ -72,8 +72,9 @@ TEST(RealDriverStub, HasEverySymbol) {
   if (!std::filesystem::exists(kDriverStub)) GTEST_SKIP() << "no CUDA toolkit";
   EXPECT_THAT(in_child({},
                        [] {
-                         const Runtime runtime = Runtime::cuda(kDriverStub);
-                         return runtime.device_uuid ? count_gpus(runtime).error : "no UUID call";
+                         const backend::Runtime runtime = backend::Runtime::cuda(kDriverStub);
+                         return runtime.device_uuid ? backend::count_gpus(runtime).error
+                                                    : "no UUID call";
                        }),
               StartsWith("cuInit: CUDA error 34"));
 }

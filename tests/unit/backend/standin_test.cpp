@@ -3,8 +3,8 @@
 
 #include <future>
 
-#include "backend/gpu/device.hpp"
-#include "backend/gpu/nccl.hpp"
+#include "backend/device/device.hpp"
+#include "backend/nccl/nccl.hpp"
 #include "base/stats.hpp"
 #include "job.hpp"
 
@@ -39,7 +39,7 @@ TEST(Standin, RefusesBadBuffers) {
               HasSubstr("not in one device allocation"));
   EXPECT_THAT(outcome([](auto& seat, float* p) {
                 DeviceInfo info;
-                const Device other(Runtime::cuda(), 1, info);
+                const backend::Device other(backend::Runtime::cuda(), 1, info);
                 return enqueue_floats(seat, p, seat.backend.allocate(4), 1);
               }),
               HasSubstr("allocated on device 1"));
@@ -61,18 +61,18 @@ TEST(Standin, RefusesRanksThatDisagree) {
 std::string abort_a_hang() {
   load_standin_drivers();
   DeviceInfo info;
-  const Nccl nccl(BackendKind::kNccl, standin_nccl(), info);
-  Device device(Runtime::cuda(), 0, info);
-  Symbol<NcclComm> abort;
+  const backend::Nccl nccl(BackendKind::kNccl, standin_nccl(), info);
+  backend::Device device(backend::Runtime::cuda(), 0, info);
+  backend::Symbol<backend::NcclComm> abort;
   abort.require(nccl.library, "ncclCommAbort");
-  NcclUniqueId id{};
-  NcclComm comm = nullptr;
+  backend::NcclUniqueId id{};
+  backend::NcclComm comm = nullptr;
   void* data = nullptr;
   nccl.get_unique_id.function(&id);
   nccl.init_rank.function(&comm, 1, id, 0);
   nccl.allocate.function(&data, 8);
   nccl.all_gather.function(data, data, 8, 0, comm, device.stream);
-  if (nccl.destroy.function(comm) == kNcclSuccess) return "destroyed while busy";
+  if (nccl.destroy.function(comm) == backend::kNcclSuccess) return "destroyed while busy";
   auto& aborting = *new std::future(std::async(std::launch::async, abort.function, comm));
   const bool stuck = get_env("STANDIN_FAULTS") != "hang";
   if (aborting.wait_for(std::chrono::milliseconds(stuck ? 100 : 60'000)) !=
@@ -80,7 +80,7 @@ std::string abort_a_hang() {
     return "stuck";
   }
   device.synchronize();
-  return nccl.finalize.function(comm) == kNcclSuccess ? "used after its end" : "aborted";
+  return nccl.finalize.function(comm) == backend::kNcclSuccess ? "used after its end" : "aborted";
 }
 
 TEST(Standin, AbortEndsAHangUnlessItHangsItself) {

@@ -4,7 +4,7 @@
 
 #include "support/support.hpp"
 
-namespace diag {
+namespace diag::compare {
 namespace {
 
 using testing::HasSubstr;
@@ -235,4 +235,4 @@ TEST(CompareLibraries, FindsTheOneSlowerSizeThroughDriftAndOutliers) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::compare

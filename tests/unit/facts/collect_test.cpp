@@ -5,7 +5,7 @@
 #include "facts/facts.hpp"
 #include "standin_nvml/staged_machine.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 using test::ScopedVariable;
@@ -297,4 +297,4 @@ TEST(Binding, UndoesTheMaskThatWasInherited) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::facts

@@ -3,10 +3,10 @@
 
 #include "base/text.hpp"
 #include "facts/facts.hpp"
-#include "facts/nccl_log.hpp"
+#include "logs/nccl_debug.hpp"
 #include "support/support.hpp"
 
-namespace diag {
+namespace diag::facts {
 namespace {
 
 using testing::ElementsAre;
@@ -162,7 +162,7 @@ TEST(RealLogs, GiveThePathTaken) {
   };
   for (const RealLog& log : logs) {
     SCOPED_TRACE(log.file);
-    NcclLogReader reader;
+    logs::NcclLogReader reader;
     std::ifstream file(test::kSharedData / "nccl-debug-logs" / (log.file + ".log"));
     ASSERT_TRUE(file);
     for (std::string line; std::getline(file, line);) {
@@ -177,4 +177,4 @@ TEST(RealLogs, GiveThePathTaken) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::facts

@@ -25,7 +25,8 @@ const std::vector<Damage> kDamage = {
       c.nvml_faults = "error host=node1 gpu=0 call=nvmlDeviceGetHandleByIndex_v2 code=15";
     },
     [](StagedCluster& c) {
-      for (size_t node = 0; node < 4; ++node) c.machines[node].make_roce(0, node == 1 ? 1500 : 9000);
+      for (size_t node = 0; node < 4; ++node)
+        c.machines[node].make_roce(0, node == 1 ? 1500 : 9000);
     },
 };
 
@@ -41,8 +42,9 @@ std::vector<Finding> symptoms_of(const StagedCluster& cluster, unsigned seed) {
     case 4:
       return {cluster.symptom(Kind::kCorruption, Scope::kRank, {2})};
     case 5:
-      return {cluster.symptom(Kind::kCrash, Scope::kRank, {0}, {{"error", "Duplicate GPU detected"}}),
-              cluster.symptom(Kind::kCrash, Scope::kRank, {2}, {{"error", "Duplicate GPU detected"}})};
+      return {
+          cluster.symptom(Kind::kCrash, Scope::kRank, {0}, {{"error", "Duplicate GPU detected"}}),
+          cluster.symptom(Kind::kCrash, Scope::kRank, {2}, {{"error", "Duplicate GPU detected"}})};
     default:
       return {};
   }

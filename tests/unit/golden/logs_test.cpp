@@ -16,7 +16,7 @@ std::string table_of(double busbw, int wrong = 0) {
 Report import_pairs(unsigned seed) {
   std::mt19937 random(seed);
   const unsigned odd = random() % 6;
-  Importer importer;
+  import::Importer importer;
   for (unsigned a = 0; a < 6; ++a) {
     for (unsigned b = a + 1; b < 6; ++b) {
       const double busbw = 40 + static_cast<double>(random() % 100) / 100;

@@ -9,8 +9,12 @@ using Mishap = void (*)(sim::Cluster&, int rank, double share);
 
 const std::vector<Mishap> kMishaps = {
     [](sim::Cluster&, int, double) {},
-    [](sim::Cluster& c, int rank, double share) { c.nic(rank) = {share, 1}; },
-    [](sim::Cluster& c, int rank, double) { c.nic(rank) = {0, 0}; },
+    [](sim::Cluster& c, int rank, double share) {
+      c.nic(rank) = {share, 1};
+    },
+    [](sim::Cluster& c, int rank, double) {
+      c.nic(rank) = {0, 0};
+    },
     [](sim::Cluster& c, int rank, double share) { c.node_rate[c.node_of(rank)] = share; },
     [](sim::Cluster& c, int rank, double share) { c.gpus[rank].nvlink = share; },
     [](sim::Cluster& c, int rank, double) { c.gpus[rank].nvlink = 0; },
@@ -58,7 +62,8 @@ Report simulate(unsigned seed) {
   if (seed > 2 * kMishaps.size()) add_mishap(cluster.pick(100));
 
   Report report{.run = {.finished = true}};
-  Locator locator(cluster.nodes, cluster.ranks, {static_cast<Level>(seed % 3), design.backend});
+  locate::Locator locator(cluster.nodes, cluster.ranks,
+                          {static_cast<Level>(seed % 3), design.backend});
   cluster.run(locator, &report);
   if (seed % 4 == 0) {
     locator.repeat();

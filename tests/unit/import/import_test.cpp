@@ -118,10 +118,10 @@ TEST(Import, ReadsFoldersOnceAndNeverOverwritesALog) {
   const TempDir folder;
   const std::string log = folder.write("deep/er/a.log", kHeading + kRow + kLogFooter);
   folder.write("empty.log", "");
-  const Report report = import_logs({folder.path(), log});
+  const Report report = import::import_logs({folder.path(), log});
   EXPECT_EQ(report.measurements.size(), 2);
   EXPECT_THAT(ids_of(report), ElementsAre("log_unread"));
-  EXPECT_THAT([&] { import_logs({folder.path()}, log); },
+  EXPECT_THAT([&] { import::import_logs({folder.path()}, log); },
               testing::ThrowsMessage<InputError>(HasSubstr("overwrite")));
   EXPECT_THAT([] { imported("\x1f\x8b\x08"); },
               testing::ThrowsMessage<InputError>(HasSubstr("compressed")));

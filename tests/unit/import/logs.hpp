@@ -6,7 +6,7 @@
 namespace diag::test {
 
 inline Report imported(const std::string& text) {
-  Importer importer;
+  import::Importer importer;
   importer.add_log("log", text);
   return importer.finish();
 }

@@ -54,7 +54,7 @@ TEST(RealLogs, EachGivesItsRowsAndItsVerdict) {
     EXPECT_EQ(report.measurements.back().collective, log.collective);
     EXPECT_EQ(report.measurements.back().busbw, log.busbw);
   }
-  expect_valid(import_logs({kSharedData / "nccl-tests-logs"}));
+  expect_valid(import::import_logs({kSharedData / "nccl-tests-logs"}));
 }
 
 TEST(RealLogs, FourCopiesWithoutMpiAreNotFourRanks) {
@@ -67,10 +67,11 @@ TEST(RealLogs, SlingshotWithoutItsPluginIsARegression) {
   SKIP_WITHOUT_SHARED_DATA();
   const Report with = real_log("gh200-slingshot-indented-a");
   const Report without = real_log("gh200-slingshot-indented-b");
-  const Comparison comparison = compare(with, without, kDefaultTolerance);
+  const compare::Comparison comparison =
+      compare::compare(with, without, compare::kDefaultTolerance);
   ASSERT_EQ(comparison.findings.size(), 1);
   EXPECT_THAT(comparison.findings[0].summary, testing::HasSubstr("96% less bandwidth"));
-  EXPECT_EQ(exit_code_of(compare(without, with, kDefaultTolerance)), 0);
+  EXPECT_EQ(exit_code_of(compare::compare(without, with, compare::kDefaultTolerance)), 0);
 }
 
 }  // namespace

@@ -1,1 +1,2 @@
 nccl_diag_test(launch unit diag_launch)
+add_subdirectory(kubernetes)

@@ -3,7 +3,7 @@
 #include "launch/merge.hpp"
 #include "support/support.hpp"
 
-namespace diag {
+namespace diag::launch {
 namespace {
 
 std::string spelled(const std::vector<HostEntry>& hosts) {
@@ -64,4 +64,4 @@ TEST(ContinueReport, KeepsRankNumbersAndWhatWasFoundOnNodesThatLeft) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::launch

@@ -6,7 +6,7 @@
 #include "render/text.hpp"
 #include "support/support.hpp"
 
-namespace diag {
+namespace diag::render {
 namespace {
 
 using testing::HasSubstr;
@@ -47,7 +47,7 @@ TEST(Text, GivesVerdictFindingsBandwidthAndGapsInThatOrder) {
   report.measurements[0].busbw = 20;
   report.findings = {fault(Scope::kNic, {"n1"})};
   report.findings[0].suspects[0].nic = "mlx5_0";
-  report.coverage = {.paths = Share{8, 12}, .not_tested = {{"windows", "too old"}}};
+  report.coverage = {.paths = TestedCount{8, 12}, .not_tested = {{"windows", "too old"}}};
   EXPECT_EQ(render_text(report, false), R"(FAIL  1 fault found (4 nodes, 8 ranks, 0 s)
 Nodes to drain: n1
 
@@ -68,7 +68,7 @@ Not tested
 
 TEST(Text, AHealthyClusterOfAnySizeFitsOneScreen) {
   Report report = ring(500);
-  report.coverage.nodes = Share{500, 500};
+  report.coverage.nodes = TestedCount{500, 500};
   for (int i = 0; i < 50; ++i) {
     report.findings.push_back(fault(Scope::kNode, {"n1"}, Severity::kInfo));
     report.coverage.not_tested.push_back({"what", std::to_string(i)});
@@ -174,4 +174,4 @@ TEST(Html, DrawsAlikeNodesOnceAndASuspectApart) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::render

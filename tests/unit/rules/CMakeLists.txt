@@ -1,1 +1,2 @@
 nccl_diag_test(rules unit staged_cluster)
+add_subdirectory(machine)

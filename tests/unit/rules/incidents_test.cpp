@@ -2,7 +2,7 @@
 // production code. The symptom is written as the locator or the supervisor would give it.
 #include "staged_cluster/staged_cluster.hpp"
 
-namespace diag {
+namespace diag::rules {
 namespace {
 
 using test::StagedMachine;
@@ -253,4 +253,4 @@ TEST_F(Incident, N24_NcclTooOldForTheGpu) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::rules

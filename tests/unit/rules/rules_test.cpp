@@ -1,10 +1,10 @@
 #include <fstream>
 
 #include "base/file.hpp"
-#include "facts/nccl_log.hpp"
+#include "logs/nccl_debug.hpp"
 #include "staged_cluster/staged_cluster.hpp"
 
-namespace diag {
+namespace diag::rules {
 namespace {
 
 using test::brief;
@@ -129,7 +129,7 @@ TEST_F(NoFalseAlarm, ForTheWarningsOfRealHealthyRuns) {
   take_inventory().traffic();
   for (const auto& entry :
        std::filesystem::directory_iterator(test::kSharedData / "nccl-debug-logs")) {
-    NcclLogReader log;
+    logs::NcclLogReader log;
     std::ifstream file(entry.path());
     for (std::string line; std::getline(file, line);) log.read_line(line);
     for (Rank& rank : report.ranks) rank.warnings = log.warnings();
@@ -366,4 +366,4 @@ TEST(RuleDocs, ListEveryRuleAndCause) {
 }
 
 }  // namespace
-}  // namespace diag
+}  // namespace diag::rules

@@ -3,13 +3,13 @@
 
 #include <type_traits>
 
-#include "backend/gpu/nccl.hpp"
+#include "backend/nccl/nccl.hpp"
 
 #ifdef HAVE_NCCL_H
 #include <nccl.h>
 #endif
 
-namespace diag {
+namespace diag::backend {
 
 // Whether a call passes the two types alike. A device address is an integer to NVIDIA.
 template <class Ours, class Theirs>
@@ -122,4 +122,4 @@ static_assert(kNcclSymmetricWindow == NCCL_WIN_COLL_SYMMETRIC);
 #endif
 #endif
 
-}  // namespace diag
+}  // namespace diag::backend

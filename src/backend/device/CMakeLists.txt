@@ -1,0 +1,3 @@
+add_subdirectory(kernels)
+nccl_diag_module(backend_device diag_backend gpu_kernel_images)
+add_subdirectory(selftest)

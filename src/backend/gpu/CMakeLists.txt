@@ -1,3 +1,0 @@
-add_subdirectory(kernels)
-nccl_diag_module(backend_gpu diag_backend gpu_kernel_images)
-add_subdirectory(selftest)

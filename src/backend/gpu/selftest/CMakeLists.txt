@@ -1,3 +1,0 @@
-add_executable(gpu-selftest selftest.cpp)
-target_link_libraries(gpu-selftest PRIVATE diag_backend_gpu)
-set_target_properties(gpu-selftest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,1 @@
+nccl_diag_module(backend_nccl diag_backend_device)

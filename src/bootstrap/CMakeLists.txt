@@ -1,0 +1,5 @@
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS C)
+nccl_diag_module(bootstrap diag_net)
+target_link_libraries(diag_bootstrap PRIVATE MPI::MPI_C)
+set_source_files_properties(mpi.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

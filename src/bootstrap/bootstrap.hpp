@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+
+#include "base/process.hpp"
+#include "net/network.hpp"
+
+// How the ranks of a job find each other.
+namespace diag::bootstrap {
+
+struct RankAddress {
+  std::string node;
+  net::Interface control;
+  int pid = 0;
+  std::map<std::string, std::string> labels;
+};
+
+// All that an agent needs to reach the coordinator.
+struct CoordinatorAddress {
+  uint32_t address = 0;
+  uint16_t port = 0;
+  std::array<uint32_t, 4> token{};
+};
+
+struct Bootstrap {
+  int rank = 0;
+  CoordinatorAddress coordinator_address;
+  // On rank 0 only.
+  Fd listener{-1};
+  std::vector<RankAddress> members;
+  std::vector<std::unique_ptr<Process>> children;
+};
+
+DIAG_DECLARE_JSON(RankAddress);
+DIAG_DECLARE_JSON(CoordinatorAddress);
+
+// The name by which findings know this machine.
+std::string node_name();
+RankAddress describe_self(const net::Interface& control);
+// Opens rank 0's port.
+void open_coordinator_port(Bootstrap& bootstrap, const net::Interface& control);
+
+// This process's rank if mpirun or srun started it. Throws InputError under a launcher that Open
+// MPI cannot talk to, where every process would believe itself alone.
+std::optional<int> launcher_rank();
+
+// Meets the others through MPI, and is done with MPI when it returns. If that takes longer than the
+// timeout, another thread calls `on_timeout` and ends the process.
+Bootstrap bootstrap_over_mpi(const std::vector<std::string>& nics_under_test, double timeout_s,
+                             const std::function<int()>& on_timeout);
+
+// Asks a child process, since a broken driver can block for ever. Empty if it did.
+std::optional<int> count_usable_gpus(double timeout_s);
+
+// Makes this process rank 0, and starts the others as its children.
+Bootstrap bootstrap_locally(int ranks);
+// What such a child was told.
+Bootstrap inherited_bootstrap();
+
+// Different machines with one name get their address added, and so stay different nodes.
+void tell_namesakes_apart(std::vector<RankAddress>& members);
+
+}  // namespace diag::bootstrap

@@ -1,5 +1,0 @@
-set(MPI_CXX_SKIP_MPICXX ON)
-find_package(MPI REQUIRED COMPONENTS C)
-nccl_diag_module(cluster diag_worker)
-target_link_libraries(diag_cluster PRIVATE MPI::MPI_C)
-set_source_files_properties(mpi_roll.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)

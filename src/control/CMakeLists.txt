@@ -1,0 +1,1 @@
+nccl_diag_module(control diag_bootstrap diag_logs diag_stall)

@@ -1,1 +1,0 @@
-nccl_diag_module(diagnose diag_report)

@@ -1,1 +1,0 @@
-nccl_diag_module(kubernetes diag_cluster diag_launch diag_render)

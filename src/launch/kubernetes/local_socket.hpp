@@ -1,0 +1,24 @@
+#pragma once
+
+#include "base/file.hpp"
+
+namespace diag::launch {
+
+// The Unix socket between mpirun's agents and pod 0, in a folder that only this user can enter.
+class LocalListener {
+ public:
+  LocalListener();
+  LocalListener(const LocalListener&) = delete;
+  ~LocalListener();
+  int fd() const { return socket_.get(); }
+  std::string path() const { return folder_ + "/rsh"; }
+
+ private:
+  std::string folder_;
+  Fd socket_;
+};
+
+// Throws std::system_error.
+Fd connect_locally(const std::string& path);
+
+}  // namespace diag::launch

@@ -1,0 +1,138 @@
+#include "launch/kubernetes/outcome.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.hpp"
+#include "render/summary.hpp"
+#include "report/io.hpp"
+
+namespace diag::launch {
+
+Placement place_on_pods(const Pod& self, const std::vector<JoinedPod>& joined) {
+  // Each pod has its own environment, and its node's name in it.
+  Placement placement{.forward_environment = false};
+  std::set<int> present;
+  for (const JoinedPod& pod : joined) {
+    placement.hosts.push_back({pod.index == 0 ? host_name() : self.host_of(pod.index), pod.node});
+    present.insert(pod.index);
+  }
+  std::vector<int> indexes;
+  std::vector<std::string> missing;
+  for (int index = 0; index < self.count; ++index) {
+    if (present.contains(index)) continue;
+    indexes.push_back(index);
+    missing.push_back(fmt::format("pod {} ({})", index, self.host_of(index)));
+  }
+  if (missing.empty()) return placement;
+
+  const std::string pods = join_some(missing);
+  placement.not_tested.push_back({pods, "did not join"});
+  placement.findings.push_back(
+      {.id = "pod_missing",
+       .kind = Kind::kLost,
+       .summary =
+           fmt::format("{} did not start and join within {:g} s", pods, self.start_timeout_s),
+       .evidence = {{"pod_indexes", indexes}, {"joined", joined.size()}, {"expected", self.count}},
+       .action = "See `kubectl get events`: there may be too few free nodes, a slow image pull, or "
+                 "no route to pod 0. NCCL_DIAG_START_TIMEOUT sets the wait."});
+  return placement;
+}
+
+void name_pods(Report& report, const std::vector<JoinedPod>& joined) {
+  std::map<std::string, const JoinedPod*> by_node;
+  for (const JoinedPod& pod : joined) by_node[pod.node] = &pod;
+  for (Finding& finding : report.findings) {
+    if (contains(finding.action, "ssh")) {
+      finding.action =
+          "See the pods' logs and `kubectl get events`, and check that the node is "
+          "Ready and that pods may reach each other on every port.";
+    }
+    if (!blames_node(finding)) continue;
+    const Kind kind = finding.kind;
+    if (kind != Kind::kLost && kind != Kind::kHang && kind != Kind::kCrash &&
+        kind != Kind::kUnreachable) {
+      continue;
+    }
+    std::set<std::string> pods;
+    bool terminated = true;
+    for (const Suspect& suspect : finding.suspects) {
+      const auto found = by_node.find(suspect.node);
+      if (found != by_node.end()) pods.insert(found->second->name);
+      terminated = terminated && found != by_node.end() && found->second->terminated;
+    }
+    if (pods.empty()) continue;
+    finding.evidence["pods"] = pods;
+    if (!terminated || kind != Kind::kLost) continue;
+    finding.evidence["stopped_by_kubernetes"] = true;
+    finding.summary =
+        fmt::format("Kubernetes stopped pod {} on {}", join_some({pods.begin(), pods.end()}),
+                    render::place_of(finding, 4));
+    finding.action =
+        "It was deleted, evicted or preempted. See `kubectl get events`, and run "
+        "again before suspecting the node.";
+  }
+}
+
+std::string log_line_of(Report report, const std::string& report_path, size_t limit_bytes) {
+  std::string line = to_json_text(report, JsonLayout::kOneLine);
+  if (line.size() <= limit_bytes) return line;
+
+  report.findings.push_back(
+      {.id = "report_shortened",
+       .kind = Kind::kConfig,
+       .severity = Severity::kInfo,
+       .action = report_path == "-"
+                     ? "For the whole report, give --report a path on a volume."
+                     : fmt::format("The whole report is {} in pod 0. It outlives the pod only on "
+                                   "a volume: see k8s/components/report-volume.",
+                                   report_path)});
+  const size_t whole_bytes = line.size();
+  std::vector<std::string> left_out;
+  const auto fits_without = [&](std::initializer_list<std::string> parts) {
+    left_out.insert(left_out.end(), parts);
+    Finding& note = report.findings.back();
+    note.summary = fmt::format("The report, of {}, is too long for a pod's log. Left out here: {}",
+                               format_bytes(whole_bytes), join(left_out));
+    note.evidence = {{"left_out", left_out}, {"whole_bytes", whole_bytes}};
+    line = to_json_text(report, JsonLayout::kOneLine);
+    return line.size() <= limit_bytes;
+  };
+  report.measurements.clear();
+  if (fits_without({"measurements"})) return line;
+  report.nodes.clear();
+  report.ranks.clear();
+  if (fits_without({"nodes", "ranks"})) return line;
+  for (Finding& finding : report.findings) finding.evidence = Json::object();
+  fits_without({"evidence"});
+  return line;
+}
+
+std::string termination_message_of(const Report& report) {
+  constexpr size_t kLongestLineBytes = 400;
+  constexpr size_t kLastLineBytes = 80;
+  const auto one_line = [](const std::string& text) {
+    std::string line = printable(text);
+    if (line.size() <= kLongestLineBytes) return line + "\n";
+    size_t end = kLongestLineBytes;
+    while (end > 0 && (line[end] & 0xc0) == 0x80) --end;  // not inside a UTF-8 character
+    return line.substr(0, end) + "...\n";
+  };
+  std::string message =
+      one_line(fmt::format("{}: {} ({})", name_of(verdict_of(report)),
+                           render::verdict_sentence(report), render::run_sentence(report)));
+  size_t left = report.findings.size();
+  for (const Finding* finding : render::findings_by_severity(report)) {
+    const std::string line = one_line(
+        fmt::format("{} {}: {}", name_of(finding->severity), finding->id, finding->summary));
+    if (message.size() + line.size() + kLastLineBytes > kLongestTerminationMessageBytes) {
+      return message +
+             fmt::format("{} more findings are in the last line of this pod's log\n", left);
+    }
+    message += line;
+    --left;
+  }
+  return message;
+}
+
+}  // namespace diag::launch

@@ -1,0 +1,1 @@
+nccl_diag_module(locate diag_topology)

@@ -1,0 +1,128 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <vector>
+
+// The readings taken between pairs of endpoints, and the healthy rate that they establish. An
+// endpoint is a rank or a whole node, depending on the probe.
+namespace diag::locate {
+
+struct Endpoint {
+  int pairing_group =
+      0;  // only endpoints of one pairing group are paired: a rail, or the GPUs of one node
+  int hardware_class = 0;  // only endpoints of one class should be equally fast
+  bool active = true;
+  std::vector<int> ports;  // two endpoints that share one cannot be timed in the same round
+  // A collective over this endpoint and others failed, and its own links have not explained it yet.
+  bool implicated = false;
+};
+
+struct Pair {
+  int a = 0;
+  int b = 0;
+  Pair sorted() const { return a < b ? *this : Pair{b, a}; }
+  auto operator<=>(const Pair&) const = default;  // NOLINT(modernize-use-nullptr): a misfire
+};
+
+struct PairResult {
+  Pair pair;
+  bool failed = false;
+  bool corrupt = false;
+  std::optional<std::array<double, 2>> busbw;  // from a to b, then back
+  std::optional<double> latency_us;
+  // Taken only to see whether the round as a whole was disturbed. It judges neither endpoint.
+  bool is_reference = false;
+  int round = 0;  // set by PairResults
+};
+
+enum class Load {
+  kSurvey,    // every endpoint at once, as planned before anything was known
+  kBusy,      // a follow-up that may congest shared links
+  kIsolated,  // a follow-up so small that it should not
+};
+
+struct HealthyRate {
+  double busbw = 0;
+  double latency_us = 0;
+};
+
+// The two directions are timed one after the other, so each has its own.
+struct Reference {
+  std::array<double, 2> busbw{};
+  double latency_us = 0;
+};
+
+// The upper one of two middle values, which errs towards health. Needs at least one value.
+double upper_median(std::vector<double> values);
+
+// The median of the values within `band` of the best tenth. Neither the best, since a healthy
+// fabric has tiers, nor the median of all, since behind a boundary most readings are faulty.
+double healthy_rate(std::vector<double> values, double band);
+
+class PairResults {
+ public:
+  // Readings below `band` times the best ones have no say in the healthy rate.
+  PairResults(std::vector<Endpoint> endpoints, double band);
+
+  void add_round(Load load, std::vector<PairResult> readings);
+  // Brings everything below `established` up to date. It is separate because it reads the whole
+  // table of results, and a long survey has no use for it between rounds.
+  void grade();
+
+  Endpoint& endpoint(int index) { return endpoints_[index]; }
+  const std::vector<Endpoint>& endpoints() const { return endpoints_; }
+  const std::vector<PairResult>& readings() const { return readings_; }
+  // Positions in readings(), oldest first, without the reference pairs.
+  const std::vector<int>& readings_of(int endpoint) const { return by_endpoint_[endpoint]; }
+  int rounds() const { return static_cast<int>(rounds_.size()); }
+  Load load(int round) const { return rounds_[round].load; }
+  bool timed(const PairResult& reading) const;
+  bool met(int a, int b) const;
+
+  // What a healthy pair of this endpoint's class reaches, by the survey.
+  std::optional<HealthyRate> established(int endpoint) const;
+  // What a healthy pair would have reached in this reading's round.
+  Reference reference(const PairResult& reading) const;
+  // A timed reading's slower direction, over its reference.
+  double ratio(const PairResult& reading) const;
+  // False also for an isolated round whose reference pairs dipped.
+  bool isolated(int round) const;
+  // A reading's standard deviation, as a share of it, where it can be told apart from faults.
+  double noise() const { return noise_; }
+
+ private:
+  struct RoundRecord {
+    Load load = Load::kSurvey;
+    size_t first = 0;
+    size_t last = 0;
+    // Its healthy rate over the established one: by class and direction, or else by its reference
+    // pairs.
+    std::map<Pair, double> level;
+    std::array<double, 2> reference_level = {1, 1};
+    double latency_level = 1;
+    bool disturbed = false;
+  };
+
+  int class_of(const PairResult& reading) const {
+    return endpoints_[reading.pair.a].hardware_class;
+  }
+  void establish();
+  void level_by_peers(RoundRecord& round);
+  double usual_rate(const PairResult& is_reference) const;
+  void level_by_references(RoundRecord& round);
+  void estimate_noise();
+
+  std::vector<Endpoint> endpoints_;
+  double band_;
+  std::vector<PairResult> readings_;
+  std::vector<std::vector<int>> by_endpoint_;
+  std::vector<RoundRecord> rounds_;
+  size_t graded_rounds_ = 0;
+  std::map<int, HealthyRate> by_class_;
+  std::map<Pair, double> group_factor_;  // by pairing group and class
+  double noise_ = 0;
+};
+
+}  // namespace diag::locate

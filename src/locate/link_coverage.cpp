@@ -1,0 +1,59 @@
+#include "locate/link_coverage.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace diag::locate {
+
+void LinkCoverage::record(const Topology& topology, const Probe& probe, const ProbeResult& result) {
+  if (probe.kind != ProbeKind::kLink || result.status == ProbeResult::Status::kNotTested) return;
+  const auto [low, high] = std::minmax(probe.ranks[0], probe.ranks[1]);
+  ranks_.insert({low, high});
+  paths_.insert(low * topology.ranks().size() + high);
+}
+
+void LinkCoverage::describe(const Topology& topology, Level level, Coverage& coverage) const {
+  TestedCount nics;
+  std::vector<std::string> missed;
+  std::map<int, uint64_t> rail_sizes;
+  for (const NodeInfo& node : topology.nodes()) {
+    std::map<std::string, bool> tested;
+    for (const int rank : node.ranks) {
+      const RankInfo& info = topology.ranks()[rank];
+      ++rail_sizes[info.rail];
+      for (const std::string& nic : info.nearest_nics) tested.try_emplace(nic, false);
+      for (const std::string& nic : info.nics) tested[nic] |= ranks_.contains(rank);
+      if (info.nics.empty()) tested[fmt::format("rank {}", rank)] = ranks_.contains(rank);
+    }
+    for (const auto& [nic, done] : tested) {
+      ++nics.total;
+      nics.tested += done ? 1 : 0;
+      if (!done) missed.push_back(fmt::format("{} {}", node.name, nic));
+    }
+  }
+  TestedCount paths{.tested = paths_.size()};
+  for (const auto& [rail, size] : rail_sizes) paths.total += size * (size - 1) / 2;
+  coverage.nics = nics;
+  coverage.paths = paths;
+
+  std::vector<Gap>& gaps = coverage.not_tested;
+  if (!topology.on_gpus()) {
+    gaps.push_back({"speed inside a node", "on the cpu backend a node's ranks talk over loopback"});
+  }
+  if (topology.nodes().size() < 2) return gaps.push_back({"the network", "there is only one node"});
+  if (!missed.empty()) {
+    gaps.push_back({"the NICs of " + join_some(missed),
+                    "no probe ran through them: they were unused, had no partner on their rail, or "
+                    "the run or their node ended first"});
+  }
+  if (paths.tested < paths.total) {
+    gaps.push_back({fmt::format("{} of {} paths", paths.total - paths.tested, paths.total),
+                    level == Level::kFull ? "an end was at fault or lost, or the run ended first"
+                                          : "only --level full pairs every node with every other"});
+  }
+  if (level == Level::kQuick)
+    gaps.push_back({"alltoall between nodes", "--level quick leaves it out"});
+}
+
+}  // namespace diag::locate

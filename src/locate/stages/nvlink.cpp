@@ -1,0 +1,183 @@
+#include "locate/stages/nvlink.hpp"
+
+#include <algorithm>
+
+namespace diag::locate {
+namespace {
+
+constexpr int kDomainAttempts = 3;
+
+double best_of(const std::vector<double>& rates) {
+  return *std::max_element(rates.begin(), rates.end());
+}
+
+}  // namespace
+
+NvlinkStage::NvlinkStage(const Topology& topology, const CyclePlan& plan, Of of,
+                         const std::set<int>& excluded_nodes)
+    : topology_(topology), plan_(plan), of_(of) {
+  // On the cpu backend a node's ranks talk over loopback.
+  plan_.judge_speed &= topology.on_gpus();
+  Numbering<std::string> domain_number;
+  for (int index = 0; index < static_cast<int>(topology.nodes().size()); ++index) {
+    const NodeInfo& node = topology.nodes()[index];
+    const std::string& name = of == Of::kNodes ? node.name : node.nvlink_domain;
+    if (name.empty() || node.dropped || excluded_nodes.contains(index)) continue;
+    const size_t number = domain_number(name);
+    if (number == domains_.size()) domains_.push_back({.name = name});
+    domains_[number].ranks.insert(domains_[number].ranks.end(), node.ranks.begin(),
+                                  node.ranks.end());
+  }
+  for (Domain& domain : domains_) {
+    // Unequal nodes can hang NCCL, so a domain is tested over its fullest ones.
+    size_t fullest = 0;
+    for (const int rank : domain.ranks)
+      fullest = std::max(fullest, topology.node_of(rank).ranks.size());
+    std::erase_if(domain.ranks,
+                  [&](int rank) { return topology.node_of(rank).ranks.size() < fullest; });
+    if (of == Of::kDomains && domain.ranks.size() == fullest) domain.ranks.clear();
+  }
+  std::erase_if(domains_, [](const Domain& domain) { return domain.ranks.size() < 2; });
+  Numbering<std::pair<std::string, size_t>> hardware_class;
+  for (Domain& domain : domains_) {
+    domain.hardware_class =
+        hardware_class({topology.ranks()[domain.ranks.front()].model, domain.ranks.size()});
+    domain.expected_busbw = topology.expected_nvlink(domain.ranks);
+  }
+}
+
+std::map<int, NvlinkStage::Peers> NvlinkStage::peers() const {
+  std::map<int, std::vector<double>> rates;
+  for (const Domain& domain : domains_) {
+    if (!domain.rates.empty()) rates[domain.hardware_class].push_back(best_of(domain.rates));
+  }
+  std::map<int, Peers> peers;
+  for (const auto& [hardware_class, values] : rates)
+    peers[hardware_class] = {healthy_rate(values, 0.85), values.size()};
+  return peers;
+}
+
+std::optional<double> NvlinkStage::shortfall(const Domain& domain,
+                                             const std::map<int, Peers>& peers) const {
+  if (domain.rates.empty() || !plan_.judge_speed) return std::nullopt;
+  const auto [worst, best] = std::minmax_element(domain.rates.begin(), domain.rates.end());
+  const double ratio = *best / peers.at(domain.hardware_class).busbw;
+  const double scatter = 1 - *worst / *best;
+  if (ratio >= kNvlinkThresholds.endpoint || 1 - ratio < 1.5 * scatter) return std::nullopt;
+  return ratio;
+}
+
+bool NvlinkStage::below_expected(const Domain& domain) const {
+  return plan_.judge_speed && !domain.rates.empty() && domain.expected_busbw &&
+         best_of(domain.rates) < kExpectedWarnRatio * *domain.expected_busbw;
+}
+
+std::optional<Round> NvlinkStage::run_all_reduce(const std::function<bool(const Domain&)>& wanted) {
+  Round round{.step = of_ == Of::kNodes ? "node" : "domain",
+              .transfer_s =
+                  topology_.on_gpus() ? transfer_time_s(plan_.options.level, Load::kSurvey) : 0.05};
+  for (size_t index = 0; index < domains_.size(); ++index) {
+    Domain& domain = domains_[index];
+    if (domain.dropped || domain.attempts >= kDomainAttempts || !wanted(domain)) continue;
+    ++domain.attempts;
+    running_.push_back(index);
+    round.probes.push_back({ProbeKind::kAllReduce, domain.ranks, {}, domain.expected_busbw});
+  }
+  if (round.probes.empty()) return std::nullopt;
+  return round;
+}
+
+void NvlinkStage::start_pairs() {
+  const std::map<int, Peers> known = peers();
+  std::vector<Endpoint> endpoints;
+  Numbering<std::pair<size_t, int>> pairing_group;
+  for (size_t index = 0; index < domains_.size(); ++index) {
+    const Domain& domain = domains_[index];
+    // With too few peers, a domain's own pairs are all that its GPUs can be compared with.
+    const bool alone = plan_.judge_speed && plan_.options.level != Level::kQuick &&
+                       !domain.rates.empty() && known.at(domain.hardware_class).domains < 3;
+    const bool odd = domain.last_failed || domain.corruptions > 0 || shortfall(domain, known) ||
+                     below_expected(domain);
+    if (domain.dropped || domain.ranks.size() < 3 || !(alone || odd)) continue;
+    for (const int rank : domain.ranks) {
+      // A domain's pairs must leave their node.
+      const int rail = of_ == Of::kDomains ? topology_.ranks()[rank].rail : 0;
+      endpoints.push_back({.pairing_group = pairing_group({index, rail}),
+                           .hardware_class = static_cast<int>(index)});
+      pair_ranks_.push_back(rank);
+      pair_domains_.push_back(index);
+    }
+  }
+  SearchSettings settings{.seed = plan_.number, .policies = hard_policies()};
+  // Pairs inside a node differ by design, with the PCIe switches and bridges between them.
+  if (plan_.judge_speed) settings.policies.push_back({FaultMode::kSlow, kNvlinkThresholds, false});
+  pairs_.emplace(std::move(endpoints), std::move(settings));
+}
+
+std::optional<Round> NvlinkStage::next() {
+  if (finished_) return std::nullopt;
+  running_.clear();
+  if (!pairs_) {
+    if (auto round = run_all_reduce([](const Domain& domain) { return domain.attempts == 0; }))
+      return round;
+    const std::map<int, Peers> known = peers();
+    std::set<int> doubted;
+    for (const Domain& domain : domains_) {
+      if (!domain.dropped && (shortfall(domain, known) || below_expected(domain)))
+        doubted.insert(domain.hardware_class);
+    }
+    // Its peers run again too, so that each is judged by the best of as many readings.
+    if (auto round = run_all_reduce([&](const Domain& domain) {
+          return doubted.contains(domain.hardware_class) && !domain.last_failed;
+        })) {
+      return round;
+    }
+    start_pairs();
+  }
+  if (std::optional<PairRound> pair_round = pairs_->next()) {
+    pair_round_ = std::move(*pair_round);
+    Round round{.step = of_ == Of::kNodes ? "node" : "domain",
+                .transfer_s = topology_.on_gpus()
+                                  ? transfer_time_s(plan_.options.level, pair_round_.load)
+                                  : 0.05};
+    for (const auto& [a, b] : pair_round_.pairs) {
+      round.probes.push_back({ProbeKind::kAllReduce, {pair_ranks_[a], pair_ranks_[b]}});
+    }
+    return round;
+  }
+  std::set<std::string> explained;
+  for (const Fault& fault : pair_faults()) {
+    if (fault.mode == FaultMode::kUnreachable)
+      explained.insert(fault.evidence.at("team").get<std::string>());
+  }
+  auto round = run_all_reduce([&](const Domain& domain) {
+    return (domain.last_failed && domain.failures == 1 && !explained.contains(domain.name)) ||
+           (domain.corruptions == 1 && !domain.last_failed);
+  });
+  finished_ = !round;
+  return round;
+}
+
+void NvlinkStage::record(const Round&, const std::vector<ProbeResult>& results) {
+  if (running_.empty()) return pairs_->record(pair_round_, readings_of(pair_round_, results));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const std::optional<PairResult> reading = reading_of({}, results[i]);
+    if (!reading) continue;
+    Domain& domain = domains_[running_[i]];
+    domain.last_failed = reading->failed;
+    domain.failures += reading->failed ? 1 : 0;
+    domain.corruptions += reading->corrupt ? 1 : 0;
+    if (reading->busbw) domain.rates.push_back(reading->busbw->front());
+  }
+}
+
+void NvlinkStage::drop(int node) {
+  const auto is_there = [&](int rank) { return topology_.ranks()[rank].node == node; };
+  for (Domain& domain : domains_)
+    domain.dropped |= std::any_of(domain.ranks.begin(), domain.ranks.end(), is_there);
+  for (size_t endpoint = 0; endpoint < pair_ranks_.size(); ++endpoint) {
+    if (is_there(pair_ranks_[endpoint])) pairs_->drop(static_cast<int>(endpoint));
+  }
+}
+
+}  // namespace diag::locate

@@ -1,0 +1,1 @@
+nccl_diag_module(logs diag_report)

@@ -1,0 +1,1 @@
+nccl_diag_module(net diag_base)

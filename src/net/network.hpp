@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/file.hpp"
+#include "base/json.hpp"
+
+// The management network. It is IPv4, as Open MPI's TCP transport is by default.
+namespace diag::net {
+
+struct Interface {
+  std::string name;
+  uint32_t address = 0;  // in host byte order
+  int prefix_bits = 32;
+  bool default_route = false;
+  bool rdma = false;
+
+  std::string address_text() const;
+  std::string subnet_text() const;  // "10.0.0.0/24"
+  bool loopback() const { return address >> 24 == 127; }
+  // `list` holds names and subnets, as Open MPI's if_include does.
+  bool in(const std::string& list) const;
+};
+DIAG_DECLARE_JSON(Interface);
+
+// Those that are up and have a carrier.
+std::vector<Interface> list_interfaces();
+
+// Orders a host's interfaces by how well they suit control traffic: off the fabric under test, and
+// not a container bridge, whose address repeats on every host.
+std::vector<Interface> rank_for_control(std::vector<Interface> interfaces,
+                                        const std::vector<std::string>& nics_under_test);
+
+// On a port of the kernel's choosing.
+Fd listen_on(uint32_t address);
+uint16_t port_of(const Fd& listener);
+// Throws std::system_error.
+Fd connect_to(uint32_t address, uint16_t port, double timeout_s);
+
+}  // namespace diag::net

@@ -1,0 +1,206 @@
+#include "run/context.hpp"
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+#include "rules/rules.hpp"
+
+namespace diag::run {
+namespace {
+
+constexpr uint64_t kGiB = uint64_t{1} << 30;
+
+template <class T>
+void append(std::vector<T>& all, const std::vector<T>& more) {
+  all.insert(all.end(), more.begin(), more.end());
+}
+
+}  // namespace
+
+RunContext::RunContext(const RunOptions& run_options, Report first, ReportSink& out,
+                       bootstrap::Bootstrap& bootstrap, double start_s)
+    : options(run_options),
+      report(std::move(first)),
+      sink(out),
+      coordinator(bootstrap,
+                  limits_for(options, options.backend, bootstrap.members.size()).timeout_s,
+                  start_s + report.run.deadline_s.value(), [this] { save(); }),
+      limits(limits_for(options, options.backend, bootstrap.members.size())),
+      start_s_(start_s) {
+  if (!options.machine_type.empty()) machine = rules::load_machine_type(options.machine_type);
+  if (machine && machine->nics) report.run.rdma_expected = true;
+  list_ranks(bootstrap.members);
+}
+
+void RunContext::list_ranks(const std::vector<bootstrap::RankAddress>& members) {
+  std::map<std::string, size_t> known;
+  for (const bootstrap::RankAddress& member : members) {
+    const auto [entry, added] = known.emplace(member.node, known.size());
+    if (added) {
+      report.nodes.push_back({.name = member.node, .labels = member.labels});
+      ranks_of_node_.emplace_back();
+    }
+    std::vector<int>& neighbours = ranks_of_node_[entry->second];
+    const int rank = static_cast<int>(report.ranks.size());
+    report.ranks.push_back(
+        {rank, member.node, {}, static_cast<int>(neighbours.size()), member.pid});
+    neighbours.push_back(rank);
+    node_index_.push_back(entry->second);
+    control_nics_.push_back(member.control.name);
+  }
+}
+
+void RunContext::choose_backend(BackendKind backend) {
+  report.run.backend = backend;
+  limits = limits_for(options, backend, report.ranks.size());
+  report.run.timeout_s = limits.timeout_s;
+  coordinator.set_timeout(limits.timeout_s);
+  sink.set_timeout(limits.timeout_s);
+  if (on_gpu()) return;
+  for (Rank& rank : report.ranks) rank.nics = {setup_for(rank.rank).nic};
+}
+
+worker::WorkerSetup RunContext::setup_for(int rank, const std::set<Reach>& reaches) const {
+  worker::WorkerSetup setup{.backend = report.run.backend.value_or(BackendKind::kAuto),
+                            .local_rank = report.ranks[rank].local_rank.value(),
+                            .sysfs_root = options.sysfs_root};
+  if (!on_gpu()) {
+    const auto& nics = options.nics;
+    setup.nic = nics.empty() ? control_nics_[rank] : nics[setup.local_rank % nics.size()];
+    return setup;
+  }
+  if (!options.libraries.empty()) setup.library = options.libraries[0];
+  if (machine) setup.defaults = machine->settings;
+  for (const Override& one : overrides) {
+    if (reaches.contains(one.reach)) setup.overrides[one.name] = one.value;
+  }
+  // Its address also chose NCCL's interface.
+  if (setup.overrides.contains("NCCL_COMM_ID")) {
+    setup.defaults.emplace("NCCL_SOCKET_IFNAME", "=" + control_nics_[rank]);
+  }
+  // The leading = asks for exact names: mlx5_1 alone would also match mlx5_10.
+  if (!options.nics.empty()) setup.overrides["NCCL_IB_HCA"] = "=" + join(options.nics, ",");
+  if (options.share_gpu) {
+    // NCCL refuses two ranks of one host on one GPU, so each poses as a host.
+    setup.local_rank = 0;
+    setup.overrides["NCCL_HOSTID"] = fmt::format("{}-rank{}", report.ranks[rank].node, rank);
+    setup.defaults.insert({{"NCCL_SOCKET_IFNAME", control_nics_[rank]},
+                           {"NCCL_IB_DISABLE", "1"},
+                           {"NCCL_NVLS_ENABLE", "0"},
+                           {"NCCL_MNNVL_ENABLE", "0"},
+                           {"NCCL_MAX_CTAS", "2"}});
+  }
+  return setup;
+}
+
+bool RunContext::has_every_gpu_of_its_nodes(const std::vector<int>& ranks) const {
+  std::map<size_t, size_t> ranks_by_node;
+  for (const int rank : ranks) ++ranks_by_node[node_index_[rank]];
+  return std::ranges::all_of(ranks_by_node, [&](const auto& one) {
+    return one.second >=
+           std::max(ranks_of_node_[one.first].size(), report.nodes[one.first].gpus.size());
+  });
+}
+
+uint64_t RunContext::buffer_limit_bytes() const {
+  uint64_t limit_bytes = UINT64_MAX;
+  for (const auto& ranks : usable_nodes()) {
+    for (const int rank : ranks) {
+      const uint64_t free_bytes = report.ranks[rank].device.free_memory_bytes.value_or(kGiB);
+      // NCCL needs room of its own; host memory is shared with everything else on the node.
+      const uint64_t spare_bytes =
+          on_gpu() ? free_bytes - std::min(free_bytes / 2, 4 * kGiB) : free_bytes / 3;
+      const size_t sharers = on_gpu() && !options.share_gpu ? 1 : ranks.size();
+      limit_bytes = std::min(limit_bytes, spare_bytes / sharers / 2);
+    }
+  }
+  return limit_bytes;
+}
+
+std::vector<std::vector<int>> RunContext::usable_nodes() const {
+  std::vector<std::vector<int>> nodes;
+  for (size_t i = 0; i < report.nodes.size(); ++i) {
+    if (coordinator.is_usable(report.nodes[i].name)) nodes.push_back(ranks_of_node_[i]);
+  }
+  return nodes;
+}
+
+std::vector<int> RunContext::usable_ranks() const {
+  std::vector<int> ranks;
+  for (const Rank& rank : report.ranks) {
+    if (coordinator.is_usable(rank.node)) ranks.push_back(rank.rank);
+  }
+  return ranks;
+}
+
+std::vector<Finding> RunContext::symptoms() const {
+  std::vector<Finding> all = coordinator.faults().findings(report.ranks);
+  if (locator) append(all, locator->findings());
+  append(all, findings);
+  for (Finding& finding : all) {
+    const auto retried = retry_evidence.find(finding_key(finding));
+    if (retried != retry_evidence.end()) finding.evidence.update(retried->second);
+  }
+  return all;
+}
+
+size_t RunContext::count_tested_nodes() const {
+  std::vector<bool> tested(report.nodes.size());
+  for (const Measurement& measurement : report.measurements) {
+    for (const int rank : measurement.ranks) tested[node_index_[rank]] = true;
+  }
+  size_t count = 0;
+  for (size_t i = 0; i < tested.size(); ++i) {
+    if (tested[i] && !coordinator.faults().blames(report.nodes[i].name)) ++count;
+  }
+  return count;
+}
+
+void RunContext::refresh() {
+  report.run.duration_s = now_s() - start_s_;
+  report.findings = rules::attach_causes(report, symptoms());
+  // Before the inventory has ended, missing facts mean nothing.
+  if (machine && !steps_.empty())
+    append(report.findings, rules::check_machine_type(*machine, report));
+  std::ranges::stable_sort(report.findings, std::greater{}, &Finding::severity);
+
+  Coverage& coverage = report.coverage;
+  coverage.steps = steps_;
+  coverage.not_tested = gaps_;
+  coverage.nodes = {count_tested_nodes(), report.nodes.size()};
+  for (const Node& node : report.nodes) {
+    if (coordinator.faults().blames(node.name)) {
+      coverage.not_tested.push_back({"node " + node.name, "left out once it had failed"});
+    }
+  }
+  if (locator) locator->describe_coverage(coverage);
+}
+
+void RunContext::save() {
+  const double began_s = now_s();
+  refresh();
+  sink.save(report);
+  next_cheap_save_s_ = now_s() + 10 * (now_s() - began_s);
+}
+
+void RunContext::save_if_cheap() {
+  if (now_s() >= next_cheap_save_s_) save();
+}
+
+void RunContext::announce(const std::string& text) const {
+  std::fputs(fmt::format("[{:6.1f} s] {}\n", now_s() - start_s_, printable(text)).c_str(), stderr);
+}
+
+void RunContext::complete(const std::vector<std::string>& steps) {
+  for (const std::string& step : steps) {
+    if (std::ranges::count(steps_, step) == 0) steps_.push_back(step);
+  }
+  save();
+}
+
+void RunContext::skip(const std::string& what, const std::string& reason) {
+  if (std::ranges::count(gaps_, Gap{what, reason}) == 0) gaps_.push_back({what, reason});
+}
+
+std::string finding_key(const Finding& finding) { return finding.id + dump(finding.suspects); }
+
+}  // namespace diag::run

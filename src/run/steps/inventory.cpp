@@ -1,0 +1,169 @@
+#include "base/text.hpp"
+#include "facts/facts.hpp"
+#include "rules/rules.hpp"
+#include "run/steps.hpp"
+
+namespace diag::run {
+namespace {
+
+std::vector<Comm> node_leaders(const RunContext& context) {
+  std::vector<Comm> leaders;
+  for (const auto& ranks : context.usable_nodes())
+    leaders.push_back(make_comm(context, {ranks.front()}));
+  return leaders;
+}
+
+std::vector<Comm> each_alone(const RunContext& context, const std::vector<int>& ranks) {
+  std::vector<Comm> comms;
+  comms.reserve(ranks.size());
+  for (const int rank : ranks) comms.push_back(make_comm(context, {rank}, Settings::kProbe));
+  return comms;
+}
+
+// One GPU anywhere makes it a GPU cluster, in which a node without one has failed.
+BackendKind survey_backend(RunContext& context) {
+  if (context.options.backend != BackendKind::kAuto) return context.options.backend;
+  auto leaders = node_leaders(context);
+  perform(context, pointers_to(leaders), worker::TaskKind::kSurvey);
+  for (const Comm& leader : leaders) {
+    if (leader.ok() && leader.replies[0].surveyed != BackendKind::kCpu) {
+      return leader.replies[0].surveyed.value();
+    }
+  }
+  return context.options.libraries.empty() ? BackendKind::kCpu : BackendKind::kNccl;
+}
+
+// Calls `take` for each node that answered. Facts that cannot be read are no fault.
+void gather_facts(RunContext& context, std::vector<Comm> leaders, const std::string& what,
+                  const std::function<void(Node&, Node&)>& take) {
+  for (Comm& leader : leaders) leader.no_blame = true;
+  perform(context, pointers_to(leaders), worker::TaskKind::kFacts);
+  for (Comm& leader : leaders) {
+    Node& node = context.node_of(leader.ranks[0]);
+    if (leader.ok()) {
+      take(node, leader.replies[0].facts.value());
+    } else if (leader.failure->cause != control::Failure::Cause::kCulprit) {
+      node.unknown[what] = leader.failure->attribution.error;
+      context.skip(what + " of " + node.name, leader.failure->attribution.error);
+    }
+  }
+}
+
+void note_library(RunContext& context) {
+  for (const Rank& rank : context.report.ranks) {
+    if (!rank.device.library_version) continue;
+    context.report.run.libraries = {{*rank.device.library_version, rank.device.library_path}};
+    return;
+  }
+}
+
+void note_gpus_without_rank(RunContext& context) {
+  std::vector<std::string> nodes;
+  size_t idle = 0;
+  for (const auto& ranks : context.usable_nodes()) {
+    const Node& node = context.node_of(ranks[0]);
+    if (node.gpus.size() <= ranks.size()) continue;
+    nodes.push_back(node.name);
+    idle += node.gpus.size() - ranks.size();
+  }
+  if (idle == 0) return;
+  const std::string what = fmt::format("{} of the GPUs on {}", idle, join_some(nodes));
+  context.skip(what, "they have no rank");
+  context.findings.push_back(
+      {.id = "run_gpus_without_rank",
+       .kind = Kind::kConfig,
+       .severity = context.options.bench ? Severity::kInfo : Severity::kWarn,
+       .summary = what + " had no rank, so they and their NICs were not tested",
+       .action = "Start one rank for each GPU."});
+}
+
+void note_settings(RunContext& context) {
+  // Again, since one of them depends on the library's version.
+  context.overrides = choose_overrides(context.report, context.options);
+  if (!context.overrides.empty()) context.findings.push_back(describe_overrides(context.overrides));
+  for (const Gap& gap : features_turned_off(context.report)) context.skip(gap.what, gap.reason);
+}
+
+void note_limits_of_this_run(RunContext& context) {
+  if (context.on_gpu()) note_gpus_without_rank(context);
+  if (!context.on_gpu()) {
+    const bool asked = context.options.backend == BackendKind::kCpu;
+    context.findings.push_back(
+        {.id = "run_no_gpu",
+         .kind = Kind::kConfig,
+         .severity = asked ? Severity::kInfo : Severity::kWarn,
+         .summary = std::string("No GPU was tested: ") +
+                    (asked ? "the cpu backend was asked for" : "none was found") +
+                    ", so these figures are those of Gloo over TCP",
+         .action = "To test GPUs, run where the GPUs and their driver are visible."});
+    context.skip("GPUs, NVLink and RDMA", "the cpu backend uses none of them");
+  }
+  if (context.report.ranks.size() == 1) {
+    context.findings.push_back(
+        {.id = "run_one_rank",
+         .kind = Kind::kConfig,
+         .severity = Severity::kWarn,
+         .summary = "With one rank nothing is sent anywhere, so no link was tested",
+         .action = "Run on two GPUs or more."});
+  }
+  for (const Rank& rank : context.report.ranks) {
+    if (!rank.device.host_verification) continue;
+    context.findings.push_back(
+        {.id = "run_host_verification",
+         .kind = Kind::kConfig,
+         .severity = Severity::kInfo,
+         .summary = "Data is verified on the host: " + *rank.device.host_verification,
+         .action = "None. The checks take longer, and the timings are not affected."});
+    break;
+  }
+}
+
+}  // namespace
+
+void take_inventory(RunContext& context) {
+  context.announce(fmt::format("roll call: {} ranks on {} nodes", context.report.ranks.size(),
+                               context.report.nodes.size()));
+  context.save();
+  context.coordinator.wait_for_agents();
+  context.choose_backend(survey_backend(context));
+
+  gather_facts(context, node_leaders(context), "facts", [](Node& node, Node& facts) {
+    facts.name = node.name;
+    facts.labels.merge(node.labels);
+    node = std::move(facts);
+  });
+  context.report.run.settings = context.report.nodes[0].settings;
+
+  if (context.on_gpu()) context.overrides = choose_overrides(context.report, context.options);
+  auto workers = each_alone(context, context.usable_ranks());
+  perform(context, pointers_to(workers), worker::TaskKind::kOpen);
+  note_library(context);
+  if (context.on_gpu()) note_settings(context);
+  note_limits_of_this_run(context);
+
+  for (const Finding& finding : rules::apply_rules(context.report)) {
+    if (!rules::blocks_traffic(finding)) continue;
+    for (const Suspect& suspect : finding.suspects) {
+      context.coordinator.exclude(suspect.node);
+      context.skip("node " + suspect.node, "left out for finding " + finding.id);
+    }
+  }
+  context.complete({"roll_call"});
+}
+
+void run_final_check(RunContext& context) {
+  std::vector<int> leaders;
+  std::vector<int> everyone;
+  for (const Rank& rank : context.report.ranks) {
+    everyone.push_back(rank.rank);
+    if (rank.local_rank == 0 && !context.coordinator.faults().blames(rank.node)) {
+      leaders.push_back(rank.rank);
+    }
+  }
+  gather_facts(context, each_alone(context, leaders), std::string("facts") + kAfterTheTest,
+               [](Node& node, Node& after) { facts::record_after_traffic(node, after); });
+  auto workers = each_alone(context, everyone);
+  perform(context, pointers_to(workers), worker::TaskKind::kCancel);
+}
+
+}  // namespace diag::run

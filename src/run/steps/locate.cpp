@@ -1,0 +1,49 @@
+#include "base/clock.hpp"
+#include "run/steps.hpp"
+#include "run/steps/probes.hpp"
+
+namespace diag::run {
+namespace {
+
+void drop_absent_nodes(RunContext& context) {
+  for (const Node& node : context.report.nodes) {
+    if (context.coordinator.faults().blames(node.name)) context.locator->drop_node(node.name);
+  }
+}
+
+}  // namespace
+
+void run_rounds(RunContext& context) {
+  drop_absent_nodes(context);
+  std::vector<std::string> steps;
+  while (const auto round = context.locator->next_round()) {
+    context.announce(fmt::format("{}: {} at once", round->step, round->probes.size()));
+    const auto results = run_probes(context, *round, ++context.rounds);
+    drop_absent_nodes(context);
+    context.locator->record(*round, results);
+    if (std::ranges::count(steps, round->step) == 0) steps.push_back(round->step);
+    context.save_if_cheap();
+  }
+  context.complete(steps);
+}
+
+void locate_faults(RunContext& context) {
+  locate::LocatorOptions options{context.options.level, context.report.run.backend.value(),
+                                 context.options.link_floor_busbw};
+  if (!options.link_floor_busbw && context.machine && context.on_gpu()) {
+    options.link_floor_busbw = context.machine->link_floor_busbw;
+  }
+  context.locator.emplace(context.report.nodes, context.report.ranks, options);
+  for (const Node& node : context.report.nodes) {
+    if (!context.coordinator.is_usable(node.name)) context.locator->drop_node(node.name);
+  }
+  const double until_s = now_s() + context.options.duration_s;
+  run_rounds(context);
+  for (int before = 0; now_s() < until_s && context.rounds > before;) {
+    before = context.rounds;
+    context.locator->repeat();
+    run_rounds(context);
+  }
+}
+
+}  // namespace diag::run

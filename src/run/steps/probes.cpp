@@ -1,0 +1,243 @@
+#include "run/steps/probes.hpp"
+
+#include <cmath>
+
+#include "base/text.hpp"
+
+namespace diag::run {
+namespace {
+
+constexpr uint64_t kLeadInBytes = uint64_t{256} << 10;
+constexpr int kLatencyIterations = 12;
+constexpr int kMostIterations = 200;
+constexpr int kMostAttempts = 3;
+
+// The first traffic is the barrier that ends the set-up, so a dead NIC fails there too.
+bool reached_a_nic(const worker::Reply& reply) {
+  return (reply.path && !reply.path->nics.empty()) ||
+         std::ranges::any_of(reply.warnings, [](const std::string& warning) {
+           return contains(warning, "Got completion") || contains(warning, "ibv_modify_qp");
+         });
+}
+
+// Past this size a probe gets no faster, and more iterations fill the time instead. An all_reduce
+// over an NVL72 rack reaches only 70% of its rate at 512 MiB.
+uint64_t saturating_bytes(const RunContext& context, const locate::Round& round) {
+  const bool through_nvswitch = std::ranges::any_of(round.probes, [](const locate::Probe& probe) {
+    return probe.kind == locate::ProbeKind::kAllReduce && probe.expected_busbw;
+  });
+  return uint64_t{!context.on_gpu() ? 16U : through_nvswitch ? 4096U : 512U} << 20;
+}
+
+class RoundRunner {
+ public:
+  RoundRunner(RunContext& context, const locate::Round& round, int number)
+      : context_(context),
+        round_(round),
+        number_(number),
+        largest_bytes_(std::min(context.buffer_limit_bytes(), saturating_bytes(context, round))),
+        results_(round.probes.size()) {
+    const bool multi_node_nvlink = has_multi_node_nvlink(context.report);
+    for (const locate::Probe& probe : round.probes)
+      comms_.push_back(comm_for(probe, multi_node_nvlink));
+  }
+
+  std::vector<locate::ProbeResult> run() {
+    connect(context_, pointers_to(comms_));
+    measure_latency();
+    transfer(0);
+    transfer(1);
+    for (size_t i = 0; i < comms_.size(); ++i) conclude(comms_[i], results_[i]);
+    disconnect(context_, pointers_to(comms_));
+    return std::move(results_);
+  }
+
+ private:
+  bool is_link(size_t i) const { return round_.probes[i].kind == locate::ProbeKind::kLink; }
+
+  bool crosses_nodes(const std::vector<int>& ranks) const {
+    return context_.report.ranks[ranks.front()].node != context_.report.ranks[ranks.back()].node;
+  }
+
+  Comm comm_for(const locate::Probe& probe, bool multi_node_nvlink) const {
+    Comm comm = make_comm(context_, probe.ranks, Settings::kProbe);
+    const bool over_nics = probe.kind == locate::ProbeKind::kLink && crosses_nodes(probe.ranks) &&
+                           round_.step != "domain" && context_.on_gpu();
+    for (size_t i = 0; over_nics && i < comm.setups.size(); ++i) {
+      // Only where it matters, because any changed setting costs a fresh worker.
+      if (multi_node_nvlink) comm.setups[i].overrides["NCCL_MNNVL_ENABLE"] = "0";
+      if (i >= probe.pinned_nics.size() || probe.pinned_nics[i].empty()) continue;
+      comm.setups[i].overrides["NCCL_IB_HCA"] = "=" + probe.pinned_nics[i];
+      comm.no_blame = true;
+    }
+    return comm;
+  }
+
+  void measure_latency() {
+    std::vector<CommOp> ops;
+    for (size_t i = 0; i < comms_.size(); ++i) {
+      if (!is_link(i)) continue;
+      ops.push_back(
+          {&comms_[i], {.bytes = 8, .iterations = kLatencyIterations, .per_iteration = true}});
+    }
+    measure(context_, ops);
+    for (size_t i = 0; i < comms_.size(); ++i) {
+      if (!is_link(i) || !comms_[i].ok()) continue;
+      // The best iteration is the least disturbed by the host.
+      results_[i].latency_us = measurement_of(comms_[i], round_.step).spread.value().min_us;
+    }
+  }
+
+  worker::MeasureSpec spec_for(size_t i, int sender) const {
+    const Collective collective = is_link(i) ? Collective::kBroadcast
+                                  : round_.probes[i].kind == locate::ProbeKind::kAllReduce
+                                      ? Collective::kAllReduce
+                                      : Collective::kAllToAll;
+    worker::MeasureSpec spec = brief_spec(context_, collective, first_size_bytes(comms_[i]));
+    spec.root = sender;
+    spec.in_place = is_link(i);  // which spares the sender a copy
+    return spec;
+  }
+
+  // Grows the size until its time says what fills the round's time.
+  void find_rates(std::vector<CommOp> ops) {
+    for (CommOp& op : ops) op.spec.check_timed = false;
+    while (!ops.empty()) {
+      measure(context_, ops);
+      std::erase_if(ops, [&](const CommOp& op) {
+        return !op.comm->ok() || op.spec.bytes >= largest_bytes_ ||
+               op.comm->rate_of(op.spec).seconds >= round_.transfer_s / 8;
+      });
+      for (CommOp& op : ops) op.spec.bytes = std::min(op.spec.bytes * 4, largest_bytes_);
+    }
+  }
+
+  void fit_to_time(CommOp& op) {
+    const Comm::Rate rate = op.comm->rate_of(op.spec);
+    const double total_bytes =
+        round_.transfer_s * static_cast<double>(rate.bytes) / std::max(rate.seconds, 1e-6);
+    worker::MeasureSpec& spec = op.spec;
+    const auto fitting_bytes = static_cast<uint64_t>(total_bytes) / 4096 * 4096;
+    spec.bytes = std::max(spec.bytes, std::min(fitting_bytes, largest_bytes_));
+    spec.iterations = static_cast<int>(
+        std::clamp(total_bytes / static_cast<double>(spec.bytes), 1.0, double{kMostIterations}));
+    if (spec.collective == Collective::kBroadcast) {
+      spec.lead_in_bytes = std::min(kLeadInBytes, spec.bytes);
+    }
+    if (context_.on_gpu() && crosses_nodes(op.comm->ranks)) {
+      for (const int rank : op.comm->ranks) {
+        spec.sample_gpu = context_.sampled_under_load.insert(rank).second || spec.sample_gpu;
+      }
+    }
+  }
+
+  void transfer(int sender) {
+    std::vector<CommOp> ops;
+    for (size_t i = 0; i < comms_.size(); ++i) {
+      if (sender == 0 || is_link(i)) ops.push_back({&comms_[i], spec_for(i, sender)});
+    }
+    find_rates(ops);
+    // A stall while finding the rate makes a reading short, and a short one reads high, by the
+    // link's burst. It is taken again, unless it has found wrong data.
+    for (int attempt = 1; !ops.empty(); ++attempt) {
+      std::erase_if(ops, [](const CommOp& op) { return !op.comm->ok(); });
+      for (CommOp& op : ops) fit_to_time(op);
+      measure(context_, ops);
+      std::erase_if(ops, [&](const CommOp& op) {
+        const Comm& comm = *op.comm;
+        if (!comm.ok()) return true;
+        if (attempt < kMostAttempts && too_short(op) && corruptions_of(comm).empty()) return false;
+        record(&comm - comms_.data(), sender);
+        return true;
+      });
+    }
+  }
+
+  bool too_short(const CommOp& op) const {
+    const double took_s = op.comm->rate_of(op.spec).seconds * op.spec.iterations;
+    return took_s < 0.4 * round_.transfer_s && op.spec.iterations < kMostIterations;
+  }
+
+  void record(size_t i, int sender) {
+    const Comm& comm = comms_[i];
+    locate::ProbeResult& result = results_[i];
+    Measurement reading = measurement_of(comm, round_.step);
+    reading.round = number_;
+    reading.expected_busbw = round_.probes[i].expected_busbw;
+    if (is_link(i)) {
+      // The sender is done once its last bytes are queued, so only the receiver's time is true.
+      std::swap(reading.ranks[0], reading.ranks[sender]);
+      std::swap(reading.rank_time_us[0], reading.rank_time_us[sender]);
+      reading.root = 0;
+      reading.spread.reset();
+      reading.latency_us = result.latency_us;
+      set_time(reading, reading.rank_time_us[1]);
+    }
+    result.busbw.push_back(reading.busbw);
+    for (const locate::Corruption& found : corruptions_of(comm))
+      result.corruptions.push_back(found);
+    result.paths.clear();
+    for (const worker::Reply& reply : comm.replies) {
+      result.paths.push_back(reply.path.value_or(TrafficPath{}));
+    }
+    if (context_.on_gpu() && is_link(i) && !comm.no_blame) keep_if_slowest(comm, reading.busbw);
+    context_.report.measurements.push_back(std::move(reading));
+  }
+
+  void keep_if_slowest(const Comm& comm, double busbw) {
+    for (const int rank : comm.ranks) {
+      RetryCase& kept = context_.slowest_links[rank];
+      if (kept.ranks.empty() || busbw < kept.busbw) {
+        kept = {Kind::kSlow, comm.ranks, comm.setups, comm.spec, nics_of(comm), busbw};
+      }
+    }
+  }
+
+  static void conclude(const Comm& comm, locate::ProbeResult& result) {
+    result.status = locate::ProbeResult::Status::kMeasured;
+    if (comm.ok()) return;
+    const control::Failure& failure = *comm.failure;
+    // A network plugin may refuse a changed setting, which says nothing about the NIC.
+    const bool refused = comm.no_blame && failure.during != worker::TaskKind::kMeasure &&
+                         !failure.attribution.timed_out &&
+                         std::ranges::none_of(comm.replies, reached_a_nic);
+    result.status = failure.cause == control::Failure::Cause::kUnexplained && !refused
+                        ? locate::ProbeResult::Status::kFailed
+                        : locate::ProbeResult::Status::kNotTested;
+    result.busbw.clear();
+    result.error = failure.attribution.error;
+    result.evidence = failure.attribution.evidence;
+    result.paths.clear();
+    for (const worker::Reply& reply : comm.replies) {
+      result.paths.push_back(reply.path.value_or(TrafficPath{}));
+    }
+  }
+
+  RunContext& context_;
+  const locate::Round& round_;
+  int number_;
+  uint64_t largest_bytes_;
+  std::vector<Comm> comms_;
+  std::vector<locate::ProbeResult> results_;
+};
+
+}  // namespace
+
+std::vector<locate::ProbeResult> run_probes(RunContext& context, const locate::Round& round,
+                                            int round_number) {
+  return RoundRunner(context, round, round_number).run();
+}
+
+bool has_multi_node_nvlink(const Report& report) {
+  std::map<std::string, const Node*> first_member;
+  for (const Node& node : report.nodes) {
+    if (node.labels.contains("clique")) return true;
+    for (const Gpu& gpu : node.gpus) {
+      if (gpu.clique && first_member.emplace(*gpu.clique, &node).first->second != &node)
+        return true;
+    }
+  }
+  return false;
+}
+
+}  // namespace diag::run

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "run/comm.hpp"
+
+namespace diag::run {
+
+// Runs a round's probes, and adds their measurements to the report.
+std::vector<locate::ProbeResult> run_probes(RunContext& context, const locate::Round& round,
+                                            int round_number);
+
+// Whether the GPUs of several nodes share an NVLink domain.
+bool has_multi_node_nvlink(const Report& report);
+
+}  // namespace diag::run

@@ -1,0 +1,165 @@
+#include "base/text.hpp"
+#include "report/settings.hpp"
+#include "run/outcomes.hpp"
+#include "run/steps.hpp"
+
+namespace diag::run {
+namespace {
+
+// NCCL 2.27 registers only whole multiples of 2 MiB.
+constexpr uint64_t kWindowBytes = uint64_t{4} << 20;
+const std::string kWhat = "window registration";
+
+// From best to worst.
+enum class Window { kWorking, kNotInLibrary, kUnsupportedHere, kSilentlyNot, kFailed, kHung };
+DIAG_NAME_ENUM(Window, "working", "not_in_library", "unsupported_here", "silently_not", "failed",
+               "hung")
+
+// Symmetric memory reaches as far as NVLink does: one node, or one clique of nodes.
+std::vector<Comm> nvlink_domains(RunContext& context) {
+  std::map<std::string, std::vector<int>> domains;
+  for (const auto& ranks : context.usable_nodes()) {
+    const Node& node = context.node_of(ranks[0]);
+    // Without peer access NCCL 2.32 would register the window over the network instead.
+    if (const auto setting = setting_against(node, NcclFeature::kWindows)) {
+      context.skip(kWhat, *setting + " turns it off");
+      context.report.coverage.window_registration = name_of(Window::kUnsupportedHere);
+      continue;
+    }
+    const bool in_clique = !node.gpus.empty() && node.gpus[0].clique &&
+                           !setting_against(node, NcclFeature::kMultiNodeNvlink);
+    auto& domain = domains[in_clique ? "clique " + *node.gpus[0].clique : node.name];
+    domain.insert(domain.end(), ranks.begin(), ranks.end());
+  }
+  std::vector<Comm> comms;
+  for (const auto& [name, ranks] : domains) {
+    Comm& comm = comms.emplace_back(make_comm(context, ranks, Settings::kProbe));
+    comm.no_blame = true;
+    for (worker::WorkerSetup& setup : comm.setups) setup.log_tuning = true;
+  }
+  return comms;
+}
+
+Window reported_outcome(const Comm& comm) {
+  if (comm.failure) {
+    if (comm.failure->cause == control::Failure::Cause::kUnsupported)
+      return Window::kUnsupportedHere;
+    return comm.failure->attribution.timed_out ? Window::kHung : Window::kFailed;
+  }
+  backend::Registered worst = backend::Registered::kYes;
+  for (const worker::Reply& reply : comm.replies)
+    worst = std::max(worst, reply.measured->registered.value());
+  return worst == backend::Registered::kYes ? Window::kWorking
+                                            : parse_name<Window>(name_of(worst), "window");
+}
+
+// NCCL reports success where windows are off, and 2.27 even gives a window that does nothing.
+std::optional<std::string> why_windows_are_off(RunContext& context, const Comm& comm,
+                                               Window reported) {
+  if (reported == Window::kNotInLibrary || reported >= Window::kFailed) return std::nullopt;
+  const DeviceInfo& device = context.report.ranks[comm.ranks[0]].device;
+  const bool none_given = reported == Window::kSilentlyNot;
+  for (const int rank : comm.ranks) {
+    const Node& node = context.node_of(rank);
+    if (none_given && number_setting_of(node, "NCCL_LOCAL_REGISTER") == 0) {
+      return "NCCL_LOCAL_REGISTER=0 turns it off";
+    }
+    if (none_given && device.backend == BackendKind::kRccl &&
+        number_setting_of(node, "NCCL_CUMEM_ENABLE") != 1) {
+      return "RCCL needs NCCL_CUMEM_ENABLE=1 for it";
+    }
+  }
+  // 2.27 runs a symmetric kernel wherever it can, so an ordinary one shows that it cannot.
+  const bool idle_window = reported == Window::kWorking && comm.ranks.size() > 1 &&
+                           !comm.replies[0].used_symmetric_kernel &&
+                           device.backend == BackendKind::kNccl &&
+                           device.library_version.value_or("").starts_with("2.27.");
+  if (!idle_window && reported != Window::kUnsupportedHere) return std::nullopt;
+  return "NCCL does not support it here";
+}
+
+// One finding for all the domains that share an outcome, unless they are the exception.
+void report_trouble(RunContext& context, Window outcome, const std::vector<const Comm*>& troubled,
+                    size_t domains) {
+  const bool exceptional = troubled.size() * 2 < domains;
+  for (const Comm* comm : troubled) {
+    const std::string& node = context.report.ranks[comm->ranks[0]].node;
+    Finding finding{.id = "window_" + name_of(outcome),
+                    .kind = outcome == Window::kHung ? Kind::kHang : Kind::kConfig};
+    const std::string where =
+        exceptional ? "in the NVLink domain of " + node
+                    : fmt::format("in {} of {} NVLink domains", troubled.size(), domains);
+    if (comm->failure) {
+      finding.summary = fmt::format("Window registration {} {}: {}", name_of(outcome), where,
+                                    comm->failure->attribution.error);
+      finding.evidence = comm->failure->attribution.evidence;
+      finding.action =
+          "Jobs that use symmetric memory will fail. Read the interconnect state in "
+          "the evidence: fabric, NVLinks, P2P and IMEX.";
+    } else {
+      finding.severity = Severity::kWarn;
+      finding.summary = "NCCL accepted a window and did not register it " + where;
+      finding.action = "Symmetric kernels will not be used. Read NCCL's log at the level INFO.";
+    }
+    if (exceptional && node == context.report.ranks[comm->ranks.back()].node) {
+      finding.scope = Scope::kNode;
+      finding.suspects = {{node}};
+    }
+    context.findings.push_back(std::move(finding));
+    if (!exceptional) return;
+  }
+}
+
+}  // namespace
+
+void probe_windows(RunContext& context) {
+  if (!context.on_gpu()) return;
+  if (context.options.level == Level::kQuick) return context.skip(kWhat, "not at level quick");
+  if (context.usable_nodes().empty()) return context.skip(kWhat, "no node is whole");
+  auto comms = nvlink_domains(context);
+  if (comms.empty()) return;
+  context.announce(fmt::format("window: {} at once", comms.size()));
+  connect(context, pointers_to(comms));
+  std::vector<CommOp> ops;
+  for (Comm& comm : comms) {
+    worker::MeasureSpec spec = brief_spec(context, Collective::kAllReduce, kWindowBytes);
+    spec.buffer_bytes = kWindowBytes;
+    spec.registration = backend::Registration::kWindow;
+    if (comm.ok()) {
+      ops.push_back({&comm, spec});
+    } else if (comm.failure->cause == control::Failure::Cause::kUnexplained) {
+      context.skip(kWhat + " on " + context.node_of(comm.ranks[0]).name,
+                   comm.failure->attribution.error);
+    }
+  }
+  measure(context, ops);
+
+  std::map<Window, std::vector<const Comm*>> by_outcome;
+  for (const CommOp& op : ops) {
+    const Comm& comm = *op.comm;
+    if (comm.failure && comm.failure->cause == control::Failure::Cause::kCulprit) continue;
+    Window outcome = reported_outcome(comm);
+    if (const auto reason = why_windows_are_off(context, comm, outcome)) {
+      outcome = Window::kUnsupportedHere;
+      context.skip(kWhat, *reason);
+    }
+    by_outcome[outcome].push_back(&comm);
+    if (!comm.ok()) continue;
+    context.report.measurements.push_back(measurement_of(comm, "window"));
+    if (const auto corruption = corruption_finding(context, comm))
+      context.findings.push_back(*corruption);
+    if (outcome == Window::kWorking && !comm.replies[0].used_symmetric_kernel) {
+      context.skip("symmetric kernels",
+                   "the window was registered, but NCCL chose an ordinary kernel");
+    }
+  }
+  disconnect(context, pointers_to(comms));
+  for (const auto& [outcome, members] : by_outcome) {
+    context.report.coverage.window_registration = name_of(outcome);
+    if (outcome == Window::kNotInLibrary) context.skip(kWhat, "it needs NCCL 2.27 or later");
+    if (outcome >= Window::kSilentlyNot) report_trouble(context, outcome, members, ops.size());
+  }
+  context.complete({"window"});
+}
+
+}  // namespace diag::run

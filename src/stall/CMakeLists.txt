@@ -1,0 +1,1 @@
+nccl_diag_module(stall diag_topology diag_worker)

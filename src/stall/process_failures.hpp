@@ -1,0 +1,27 @@
+#pragma once
+
+#include "stall/attribution.hpp"
+
+namespace diag::stall {
+
+// The ranks that died, froze, vanished or could not start, as one finding for each node. Pure.
+class ProcessFailures {
+ public:
+  void add(const RankStatus& status);
+  // Who waited for the node, and in what. The first account is kept.
+  void add_evidence(const std::string& node, const Json& evidence);
+  bool blames(const std::string& node) const { return nodes_.contains(node); }
+  std::vector<Finding> findings(const std::vector<Rank>& ranks) const;
+
+ private:
+  struct Faults {
+    std::vector<RankStatus> ranks;  // earliest first
+    Json evidence = Json::object();
+  };
+  std::map<std::string, Faults> nodes_;
+};
+
+// How the coordinator words a connection that went quiet, as opposed to one that was closed.
+inline constexpr std::string_view kSilence = "went silent";
+
+}  // namespace diag::stall

@@ -1,0 +1,1 @@
+nccl_diag_module(topology diag_report)

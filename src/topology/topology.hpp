@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "report/report.hpp"
+
+// Who is in the cluster, where each rank sits, and what its links should carry.
+namespace diag::topology {
+
+// What a GPU shares with its nearest NIC, from the worst up.
+enum class NicPlace { kNothing, kSocket, kSwitch };
+
+struct RankInfo {
+  int node = 0;
+  int rail = 0;  // its position among its node's ranks
+  std::optional<std::string> gpu;
+  std::string model;
+  std::vector<std::string> nearest_nics;
+  NicPlace nic_place = NicPlace::kSwitch;
+  std::vector<std::string> nics;  // guessed from the topology until traffic has shown them
+  bool nics_seen = false;
+  bool efa = false;
+  // One way, in GB/s.
+  std::optional<double> pcie_gbyte;
+  std::optional<double> nvlink_gbyte;
+  bool nvswitch = false;
+};
+
+// One way, in GB/s.
+struct NicRate {
+  double port_gbyte = 0;
+  std::string card;
+  std::optional<double> card_gbyte;  // its PCIe link, which the card's ports share
+};
+
+struct NodeInfo {
+  std::string name;
+  std::vector<int> ranks;
+  std::map<std::string, std::string> labels;
+  std::string nvlink_domain;  // empty unless another node shares it
+  std::map<std::string, NicRate> nic_rates;
+  bool dropped = false;
+};
+
+class Topology {
+ public:
+  Topology(const std::vector<Node>& nodes, const std::vector<Rank>& ranks, BackendKind backend);
+
+  // Nodes that are alike and close in the fabric are close here.
+  const std::vector<NodeInfo>& nodes() const { return nodes_; }
+  const std::vector<RankInfo>& ranks() const { return ranks_; }
+  const NodeInfo& node_of(int rank) const { return nodes_[ranks_[rank].node]; }
+  std::optional<int> find_node(const std::string& name) const;
+  bool on_gpus() const { return on_gpus_; }
+  // On GPUs this is known only from NCCL's log, after the first round.
+  bool over_tcp() const { return over_tcp_; }
+
+  void drop(int node) { nodes_[node].dropped = true; }
+  // True if this changes the rank's NICs.
+  bool learn(int rank, const TrafficPath& path);
+  // Numbers for the rank's NICs that are unique in the cluster.
+  std::vector<int> ports(int rank);
+
+  // In GB/s, where the facts allow. A link is taken to have its NICs to itself.
+  std::optional<double> expected_link(int rank) const;
+  std::optional<double> expected_link(int a, int b) const;
+  std::optional<double> expected_nvlink(const std::vector<int>& ranks) const;
+
+  Suspect suspect(int rank) const;
+
+ private:
+  void assign_rails();
+  void guess_nics(const NodeInfo& node);
+
+  std::vector<NodeInfo> nodes_;
+  std::vector<RankInfo> ranks_;
+  std::map<std::string, int> by_name_;
+  std::map<std::pair<int, std::string>, int> port_numbers_;
+  bool on_gpus_;
+  bool over_tcp_;
+};
+
+}  // namespace diag::topology

@@ -1,0 +1,191 @@
+#include "worker/collective_runner.hpp"
+
+#include <future>
+
+#include "base/clock.hpp"
+#include "base/stats.hpp"
+#include "facts/facts.hpp"
+#include "worker/test_data.hpp"
+
+namespace diag::worker {
+namespace {
+
+// How much slower than the last rate seen an operation may be before the timeout starts to count.
+constexpr double kSlowdownAllowed = 4;
+// Enough for a spread, and it bounds what each rank sends back.
+constexpr int kMostIterationTimes = 1000;
+
+}  // namespace
+
+CollectiveRunner::CollectiveRunner(backend::Backend& backend, ProgressPage& progress,
+                                   const Task& prepare_task)
+    : backend_(backend),
+      progress_(progress),
+      rank_(prepare_task.rank),
+      ranks_(prepare_task.ranks),
+      communicator_(backend.make_communicator(rank_, ranks_)) {
+  progress_.operations = 0;
+}
+
+MeasureResult CollectiveRunner::measure(const Task& task) {
+  task_ = task;
+  spec_ = task.measure.value();
+  prepare_buffers();
+  MeasureResult result{.registered = registered_};
+  warm_up();
+
+  std::future<Json> sample;
+  if (const auto pci = backend_.info().pci; pci && spec_.sample_gpu) {
+    // Detached, so that an error below is not held up by a slow NVML call.
+    std::packaged_task<Json()> sampler([pci] { return facts::sample_gpu_under_load(*pci); });
+    sample = sampler.get_future();
+    std::thread(std::move(sampler)).detach();
+  }
+  const bool checkable = TestData::checkable(spec_.collective, spec_.in_place);
+  if (spec_.check_timed && checkable) {
+    run_checked(result, [&] { time_iterations(result); });
+  } else {
+    time_iterations(result);
+  }
+  for (int check = 0; checkable && check < spec_.checks; ++check) {
+    run_checked(result, [&] {
+      enter(Phase::kOperation, 1);
+      enqueue(operation(spec_.bytes, 0));
+      barrier();
+    });
+  }
+  if (sample.valid()) {
+    progress_.enter(Phase::kIdle, 0);
+    result.gpu_sample = sample.get();
+  }
+  return result;
+}
+
+void CollectiveRunner::close() {
+  communicator_->close();
+  if (capacity_bytes_ == 0) return;
+  backend_.release(send_);
+  backend_.release(receive_);
+}
+
+void CollectiveRunner::prepare_buffers() {
+  const auto needed_bytes = std::max<uint64_t>({spec_.bytes, spec_.buffer_bytes, 16});
+  if (needed_bytes > capacity_bytes_) {
+    if (registered_) throw std::logic_error("registered buffers cannot grow");
+    enter(Phase::kAllocate, 0);
+    for (char** buffer : {&send_, &receive_}) {
+      if (*buffer != nullptr) backend_.release(*buffer);
+      *buffer = static_cast<char*>(backend_.allocate(needed_bytes));
+    }
+    capacity_bytes_ = needed_bytes;
+  }
+  if (spec_.registration != backend::Registration::kNone && !registered_) {
+    // A rank that could not allocate would leave the others inside the registration.
+    enter(Phase::kFirstUse, 0);
+    barrier();
+    enter(Phase::kRegister, 0);
+    for (char* buffer : {send_, receive_}) {
+      const auto outcome =
+          communicator_->register_buffer(buffer, capacity_bytes_, spec_.registration);
+      registered_ = std::max(registered_.value_or(backend::Registered::kYes), outcome);
+    }
+  }
+}
+
+backend::Operation CollectiveRunner::operation(uint64_t bytes, int iteration) const {
+  const Layout layout = layout_of(spec_.collective, spec_.type, bytes, rank_, ranks_);
+  const uint64_t width = element_bytes(spec_.type);
+  const uint64_t span_bytes = std::max(layout.send, layout.receive) * width;
+  const uint64_t slots = span_bytes == 0 || spec_.check_timed ? 1 : spec_.buffer_bytes / span_bytes;
+  const uint64_t shift = span_bytes * (iteration % std::max<uint64_t>(slots, 1));
+  return {spec_.collective,
+          spec_.type,
+          reduces(spec_.collective) ? spec_.op : RedOp::kNone,
+          spec_.root,
+          shift + (spec_.in_place ? receive_ + layout.send_offset * width : send_),
+          shift + receive_ + (spec_.in_place ? layout.receive_offset * width : 0),
+          layout.count};
+}
+
+void CollectiveRunner::enter(Phase phase, int operations) {
+  const bool sets_up =
+      phase == Phase::kAllocate || phase == Phase::kRegister || phase == Phase::kFirstUse;
+  progress_.enter(phase, (sets_up ? task_.setup_timeout_s : task_.timeout_s) +
+                             kSlowdownAllowed * operations * spec_.expected_s);
+}
+
+void CollectiveRunner::enqueue(const backend::Operation& operation) {
+  progress_.in_call.store(true, std::memory_order_relaxed);
+  try {
+    communicator_->enqueue(operation);
+  } catch (const backend::BackendError&) {
+    progress_.in_call = false;
+    throw;
+  }
+  progress_.operations.fetch_add(1, std::memory_order_relaxed);
+  progress_.in_call.store(false, std::memory_order_relaxed);
+}
+
+void CollectiveRunner::wait() { backend::wait_for(*communicator_, progress_.deadline_s); }
+
+// Also follows each operation: a rank that only sends is done long before its data has arrived.
+void CollectiveRunner::barrier() {
+  communicator_->enqueue_barrier();
+  wait();
+}
+
+void CollectiveRunner::warm_up() {
+  if (spec_.warmups == 0) return;
+  enter(Phase::kFirstUse, spec_.warmups);
+  for (int i = 0; i < spec_.warmups; ++i) enqueue(operation(spec_.bytes, 0));
+  barrier();
+}
+
+std::vector<double> CollectiveRunner::run_marked_iterations(int iterations) {
+  if (spec_.lead_in_bytes > 0) enqueue(operation(spec_.lead_in_bytes, 0));
+  communicator_->enqueue_mark();
+  for (int i = 0; i < iterations; ++i) {
+    enqueue(operation(spec_.bytes, i));
+    communicator_->enqueue_mark();
+  }
+  wait();
+  return communicator_->take_intervals_us();
+}
+
+void CollectiveRunner::time_iterations(MeasureResult& result) {
+  enter(Phase::kOperation, spec_.iterations + 1);
+  barrier();
+  if (communicator_->marks_are_free()) {
+    result.iteration_us = run_marked_iterations(spec_.iterations);
+    result.time_us = mean(result.iteration_us);
+    result.iteration_us.resize(std::min(spec_.iterations, kMostIterationTimes));
+  } else {
+    // As nccl-tests does it: the host's clock around the iterations, enqueued back to back.
+    const double start_s = now_s();
+    for (int i = 0; i < spec_.iterations; ++i) enqueue(operation(spec_.bytes, i));
+    wait();
+    result.time_us = (now_s() - start_s) * 1e6 / spec_.iterations;
+    if (spec_.per_iteration) {
+      enter(Phase::kOperation, spec_.iterations + 1);
+      barrier();
+      result.iteration_us = run_marked_iterations(std::min(spec_.iterations, kMostIterationTimes));
+    }
+  }
+  barrier();
+}
+
+void CollectiveRunner::run_checked(MeasureResult& result, const std::function<void()>& run) {
+  const TestData data(operation(spec_.bytes, 0), rank_, ranks_, task_.id * 1000 + ++checks_done_);
+  enter(Phase::kFill, 0);
+  data.fill(backend_);
+  run();
+  enter(Phase::kVerify, 0);
+  result.checked = true;
+  if (const auto wrong = data.verify(backend_); wrong && result.wrong) {
+    result.wrong->elements += wrong->elements;
+  } else if (wrong) {
+    result.wrong = wrong;
+  }
+}
+
+}  // namespace diag::worker

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "worker/progress_page.hpp"
+
+namespace diag::worker {
+
+// Times and verifies operations on one communicator, and owns their buffers.
+class CollectiveRunner {
+ public:
+  CollectiveRunner(backend::Backend& backend, ProgressPage& progress, const Task& prepare_task);
+  backend::Communicator& communicator() { return *communicator_; }
+  MeasureResult measure(const Task& task);
+  void close();
+
+ private:
+  void prepare_buffers();
+  backend::Operation operation(uint64_t bytes, int iteration) const;
+  void enter(Phase phase, int operations);
+  void enqueue(const backend::Operation& operation);
+  void wait();
+  void barrier();
+  void warm_up();
+  void time_iterations(MeasureResult& result);
+  std::vector<double> run_marked_iterations(int iterations);
+  void run_checked(MeasureResult& result, const std::function<void()>& run);
+
+  backend::Backend& backend_;
+  ProgressPage& progress_;
+  int rank_;
+  int ranks_;
+  std::unique_ptr<backend::Communicator> communicator_;
+  Task task_;
+  MeasureSpec spec_;
+  char* send_ = nullptr;
+  char* receive_ = nullptr;
+  uint64_t capacity_bytes_ = 0;
+  std::optional<backend::Registered> registered_;
+  uint64_t checks_done_ = 0;
+};
+
+}  // namespace diag::worker

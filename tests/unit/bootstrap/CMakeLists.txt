@@ -1,0 +1,1 @@
+nccl_diag_test(bootstrap unit diag_bootstrap)

@@ -1,0 +1,1 @@
+nccl_diag_test(control unit diag_control)

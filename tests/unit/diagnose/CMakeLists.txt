@@ -1,1 +1,0 @@
-nccl_diag_test(diagnose unit simulation)

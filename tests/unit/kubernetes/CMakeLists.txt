@@ -1,1 +1,0 @@
-nccl_diag_test(kubernetes unit diag_kubernetes)

@@ -1,0 +1,1 @@
+nccl_diag_test(kubernetes unit diag_launch)

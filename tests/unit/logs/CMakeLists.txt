@@ -1,0 +1,1 @@
+nccl_diag_test(logs unit diag_logs)

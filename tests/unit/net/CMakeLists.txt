@@ -1,0 +1,1 @@
+nccl_diag_test(net unit diag_net)

@@ -1,0 +1,1 @@
+nccl_diag_test(machine unit diag_rules)

@@ -1,0 +1,1 @@
+nccl_diag_test(stall unit diag_stall)
