@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include <cstring>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 
 namespace diag {
 namespace {
@@ -159,6 +161,18 @@ Captured capture(Command command, double timeout_s) {
     read_available(err.read_end.get(), captured.err);
   }
   return captured;
+}
+
+std::optional<int> get_env_number(const char* name) {
+  return parse_number<int>(get_env(name).value_or(""));
+}
+
+void raise_descriptor_limit() {
+  constexpr rlim_t kEnough = 1 << 16;
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kEnough) return;
+  limit.rlim_cur = std::min(limit.rlim_max, kEnough);
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 }  // namespace diag

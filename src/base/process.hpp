@@ -16,6 +16,9 @@ using Environment = std::map<std::string, std::string>;
 Environment current_environment();
 // Empty if the variable is unset or blank.
 std::optional<std::string> get_env(const char* name);
+std::optional<int> get_env_number(const char* name);
+// A coordinator holds a socket for each rank, and Gloo one for each peer.
+void raise_descriptor_limit();
 std::string host_name();
 
 struct Command {

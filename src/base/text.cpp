@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cstring>
+
 #include <algorithm>
 #include <array>
 
@@ -32,6 +34,10 @@ std::string join_some(const std::vector<std::string>& pieces, size_t most) {
   if (pieces.size() <= most) return join(pieces);
   return fmt::format("{} and {} more", fmt::join(pieces.begin(), pieces.begin() + most, ", "),
                      pieces.size() - most);
+}
+
+bool older_than(const std::optional<std::string>& version, const std::string& other) {
+  return version && strverscmp(version->c_str(), other.c_str()) < 0;
 }
 
 std::string format_bytes(uint64_t bytes) {

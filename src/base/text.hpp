@@ -28,6 +28,9 @@ std::optional<T> parse_number(std::string_view text) {
   return value;
 }
 
+// Compares "2.22.3" with "2.23.4". False if the version is unknown.
+bool older_than(const std::optional<std::string>& version, const std::string& other);
+
 // "8 MiB", "1.5 KiB", "12 B".
 std::string format_bytes(uint64_t bytes);
 // Safe for one line of a terminal: control characters, escapes included, are spelled out.

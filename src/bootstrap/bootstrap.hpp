@@ -40,21 +40,10 @@ RankAddress describe_self(const net::Interface& control);
 // Opens rank 0's port.
 void open_coordinator_port(Bootstrap& bootstrap, const net::Interface& control);
 
-// This process's rank if mpirun or srun started it. Throws InputError under a launcher that Open
-// MPI cannot talk to, where every process would believe itself alone.
-std::optional<int> launcher_rank();
-
-// Meets the others through MPI, and is done with MPI when it returns. If that takes longer than the
-// timeout, another thread calls `on_timeout` and ends the process.
-Bootstrap bootstrap_over_mpi(const std::vector<std::string>& nics_under_test, double timeout_s,
-                             const std::function<int()>& on_timeout);
-
 // Asks a child process, since a broken driver can block for ever. Empty if it did.
 std::optional<int> count_usable_gpus(double timeout_s);
 
-// Makes this process rank 0, and starts the others as its children.
-Bootstrap bootstrap_locally(int ranks);
-// What such a child was told.
+// What a child that the local launcher started was told.
 Bootstrap inherited_bootstrap();
 
 // Different machines with one name get their address added, and so stay different nodes.

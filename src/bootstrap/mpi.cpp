@@ -7,7 +7,7 @@
 
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
-#include "bootstrap/bootstrap.hpp"
+#include "bootstrap/launchers.hpp"
 
 namespace diag::bootstrap {
 namespace {
@@ -36,9 +36,16 @@ net::Interface choose_control_interface(const std::vector<std::string>& nics_und
 
 }  // namespace
 
-Bootstrap bootstrap_over_mpi(const std::vector<std::string>& nics_under_test, double timeout_s,
-                             const std::function<int()>& on_timeout) {
-  const net::Interface control = choose_control_interface(nics_under_test);
+std::optional<Place> detect_mpi() {
+  const int rank =
+      get_env_number("OMPI_COMM_WORLD_RANK").value_or(get_env_number("PMIX_RANK").value_or(-1));
+  if (rank < 0) return std::nullopt;
+  return Place{rank, get_env_number("OMPI_COMM_WORLD_SIZE")
+                         .value_or(get_env_number("SLURM_STEP_NUM_TASKS").value_or(1))};
+}
+
+Bootstrap meet_over_mpi(const MeetOptions& options) {
+  const net::Interface control = choose_control_interface(options.nics_under_test);
   // Plain TCP keeps the start-up off the fabric under test.
   setenv("OMPI_MCA_pml", "ob1", 0);
   setenv("OMPI_MCA_btl", "self,tcp", 0);
@@ -49,11 +56,12 @@ Bootstrap bootstrap_over_mpi(const std::vector<std::string>& nics_under_test, do
   if (self.size() >= kMemberBytes) throw InputError("the node's name and labels are too long");
   self.resize(kMemberBytes);
 
-  const std::jthread watchdog([&, deadline_s = now_s() + timeout_s](const std::stop_token& stop) {
-    for (; !stop.stop_requested(); sleep_s(0.02)) {
-      if (now_s() > deadline_s || interrupted() != 0) _exit(on_timeout());
-    }
-  });
+  const std::jthread watchdog(
+      [&, deadline_s = now_s() + options.timeout_s](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); sleep_s(0.02)) {
+          if (now_s() > deadline_s || interrupted() != 0) _exit(options.on_timeout());
+        }
+      });
   Bootstrap bootstrap;
   int ranks = 0;
   int provided = 0;

@@ -24,7 +24,7 @@ int report_facts(const FactsArguments& arguments) {
   node.name = topology.empty() ? host_name() : topology.stem().string();
   report.run.settings = node.settings;
   report.findings = rules::apply_rules(report);
-  report.coverage.steps = {"facts"};
+  report.coverage.steps = {Step::kFacts};
   report.coverage.not_tested = {{"traffic", "facts sends none; nccl-diag run does"}};
   report.run.duration_s = now_s() - start_s;
   report.run.finished = true;

@@ -125,7 +125,7 @@ Comparison compare(const Report& old, const Report& now, double tolerance) {
 Comparison library_comparison(const Report& report, double tolerance) {
   const auto side = [&](int library) {
     return side_of(report, [&](const Measurement& m) {
-      return m.library == library && (m.step == "libraries" || m.step == "bench");
+      return m.library == library && (m.step == Step::kLibraries || m.step == Step::kBench);
     });
   };
   Comparison comparison =

@@ -38,7 +38,7 @@ struct Estimate {
 
 double cost_of(const Measurement& m) {
   // From ten seconds on, nccl-tests prints a time with two digits: 1.6e+07.
-  if (m.step == "import" && m.time_us >= 1e7 && m.algbw > 0) return -std::log(m.algbw * 1e3);
+  if (m.step == Step::kImport && m.time_us >= 1e7 && m.algbw > 0) return -std::log(m.algbw * 1e3);
   return std::log(m.time_us) - std::log(static_cast<double>(m.bytes));
 }
 

@@ -8,17 +8,19 @@ namespace {
 // Sweeps of `run`, `bench` and nccl-tests measure the same thing, so their step is left out.
 std::string series_label(const Measurement& m, const Shape& shape) {
   std::string label = operation_of(m);
-  if (!in_sweep(m)) label = m.step + " " + label;
-  if (!is_probe(m) && !m.type.empty()) label += " " + m.type;
+  if (!is_sweep(m.step)) label = name_of(m.step) + " " + label;
+  if (!is_survey(m.step) && !m.type.empty()) label += " " + m.type;
   // nccl-tests prints an operator even for sendrecv, which has none.
   const auto collective = find_name<Collective>(m.collective);
-  if (!is_probe(m) && m.op != "none" && (!collective || reduces(*collective))) label += " " + m.op;
+  if (!is_survey(m.step) && m.op != "none" && (!collective || reduces(*collective)))
+    label += " " + m.op;
   return label + ", " + describe(shape);
 }
 
 // Retests are left out: they pick what looked odd, or run with a feature turned off.
 bool is_comparable(const Measurement& m) {
-  return (in_sweep(m) || is_probe(m) || m.step == "window") && m.bytes > 0 && m.time_us > 0;
+  return (is_sweep(m.step) || is_survey(m.step) || m.step == Step::kWindow) && m.bytes > 0 &&
+         m.time_us > 0;
 }
 
 }  // namespace
@@ -31,7 +33,7 @@ Matched match_series(const Side& old, const Side& now) {
       const Shape shape = shape_of(side->report, *m);
       const std::string label = series_label(*m, shape);
       Series& series = all.try_emplace(label, Series{label, shape}).first->second;
-      const CellKey key = is_probe(*m) ? CellKey{} : CellKey{m->bytes, m->in_place};
+      const CellKey key = is_survey(m->step) ? CellKey{} : CellKey{m->bytes, m->in_place};
       series.cells[key][side == &now ? 1 : 0].push_back(m);
     }
   }

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "base/clock.hpp"
+#include "report/backend_traits.hpp"
 #include "worker/worker.hpp"
 
 namespace diag::control {
@@ -80,8 +81,7 @@ std::optional<worker::Reply> SupervisedWorker::check(double timeout_s) {
   std::optional<worker::Reply> trouble;
   const double heartbeat_s = progress_->heartbeat_s;
   const double silent_s = now_s() - std::max(heartbeat_s, trusted_from_s_);
-  // On a GPU the worker first records the interconnect's state.
-  const double grace_s = setup_.backend == BackendKind::kCpu ? 0.5 : 3;
+  const double grace_s = traits_of(setup_.backend).overdue_grace_s;
   if (const auto exit = process_->wait(0)) {
     if (!exited_s_) exited_s_ = now_s();
     if (now_s() - *exited_s_ > kSignalSkew_s) trouble = report_exit(*exit);

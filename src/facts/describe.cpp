@@ -39,7 +39,7 @@ std::string describe_facts(const Report& report) {
     for (const Gpu& gpu : node.gpus) add(describe_gpu(gpu));
     for (const RdmaDevice& device : node.rdma) add(describe_rdma_device(device));
     for (const auto& [fact, reason] : node.unknown)
-      add(fmt::format("  unknown {}: {}", fact, reason));
+      add(fmt::format("  unknown {}: {}", fact, reason.text));
   }
   for (const Finding& finding : report.findings) {
     add(fmt::format("{} {}: {}", name_of(finding.severity), finding.id, finding.summary));

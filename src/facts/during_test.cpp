@@ -67,7 +67,7 @@ void fold_rdma_device(RdmaDevice& device, const RdmaDevice& later_device) {
       [&](RdmaPort& port, const RdmaPort& later) {
         const auto reason = device.unknown.find(fmt::format("port {} errors", port.number));
         port.errors_during_test = rise_of(port.errors, later.errors, [&](const std::string& name) {
-          return reason != device.unknown.end() && contains(reason->second, name);
+          return reason != device.unknown.end() && contains(reason->second.text, name);
         });
         port.state_after_test = later.state != port.state ? later.state : std::nullopt;
         if (port.sent_bytes && later.sent_bytes >= port.sent_bytes) {

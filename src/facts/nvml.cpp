@@ -58,11 +58,14 @@ bool finished_well(const BoundedTask& task, double deadline_s, const std::string
                    Reasons& unknown, std::optional<std::string>* fault = nullptr) {
   try {
     if (task.wait_until(deadline_s)) return true;
-    unknown[fact] = "NVML did not answer in time";
+    unknown[fact] = {"NVML did not answer in time", Unknown::Code::kNvmlTimeout};
   } catch (const NvmlError& error) {
-    unknown[fact] = error.what();
     const bool dead =
         error.code == NVML_ERROR_GPU_IS_LOST || error.code == NVML_ERROR_RESET_REQUIRED;
+    const bool mismatch = error.code == NVML_ERROR_LIB_RM_VERSION_MISMATCH;
+    unknown[fact] = {error.what(), dead       ? Unknown::Code::kGpuLost
+                                   : mismatch ? Unknown::Code::kVersionMismatch
+                                              : Unknown::Code::kOther};
     if (dead && fault != nullptr) *fault = nvml_error_text(error.code);
   } catch (const std::exception& error) {
     unknown[fact] = error.what();

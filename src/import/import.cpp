@@ -7,6 +7,7 @@
 #include "import/logged_ranks.hpp"
 #include "import/outcome.hpp"
 #include "locate/offline.hpp"
+#include "logs/readers.hpp"
 #include "report/shape.hpp"
 
 namespace diag::import {
@@ -99,7 +100,7 @@ void Importer::State::add_rows(const std::string& name, const PlacedTest& placed
   const auto bus_factor = bus_factor_of(placed.test, placed.collective, ranks.size());
   for (const logs::Row& row : placed.test.rows) {
     for (const logs::RowReading& reading : row.readings) {
-      report.measurements.push_back({.step = "import",
+      report.measurements.push_back({.step = Step::kImport,
                                      .collective = placed.collective,
                                      .bytes = row.bytes,
                                      .count = row.count,
@@ -148,7 +149,7 @@ void Importer::add_log(const std::string& name, std::string_view text) {
     state_->report.coverage.not_tested.push_back({name, "it is a report, not a log"});
     return;
   }
-  const logs::ParsedLog log = logs::parse_log(text);
+  const logs::ParsedLog log = logs::read_log(text);
   if (log.tests.empty()) state_->unread.push_back({name, why_no_test(text)});
   for (const logs::LoggedTest& test : log.tests) state_->add_test(name, test);
   for (const size_t line : log.unread_lines) {
@@ -186,7 +187,7 @@ Report Importer::finish() {
   if (const uint64_t nodes = report.nodes.size(); state.pairs.size() > 1) {
     report.coverage.paths = TestedCount{state.pairs.size(), nodes * (nodes - 1) / 2};
   }
-  report.coverage.steps = {"import"};
+  report.coverage.steps = {Step::kImport};
   report.run.finished = state.all_finished && !report.measurements.empty();
   return std::move(report);
 }

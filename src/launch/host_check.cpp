@@ -7,8 +7,8 @@
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
-#include "bootstrap/bootstrap.hpp"
 #include "bootstrap/launcher_protocol.hpp"
+#include "bootstrap/launchers.hpp"
 #include "launch/mpirun.hpp"
 
 namespace diag::launch {
@@ -155,7 +155,7 @@ void merge_aliases(std::vector<HostStatus>& hosts) {
 
 void describe_this_host(double gpu_timeout_s) {
   const auto say = [](Json message) {
-    message["rank"] = bootstrap::launcher_rank().value_or(0);
+    message["rank"] = bootstrap::find_launcher().second.rank;
     write_all(STDOUT_FILENO, fmt::format("{}{}\n", bootstrap::kLaunchMarker, dump(message)));
   };
   // A few are enough, and keep the line short, so that mpirun does not splice it with another.

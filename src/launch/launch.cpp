@@ -86,7 +86,7 @@ class Launch {
 
   void exclude(const std::string& node) {
     std::erase_if(hosts_, [&](const HostEntry& host) { return node_of(host) == node; });
-    gaps_.push_back({"node " + node, "left out once it had failed"});
+    gaps_.push_back({"node " + node, "left out once it had failed", std::vector{node}});
   }
 
   // Names the hosts that do not come up, and returns the others.

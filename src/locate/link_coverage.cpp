@@ -16,6 +16,7 @@ void LinkCoverage::record(const Topology& topology, const Probe& probe, const Pr
 void LinkCoverage::describe(const Topology& topology, Level level, Coverage& coverage) const {
   TestedCount nics;
   std::vector<std::string> missed;
+  std::set<std::string> missed_nodes;
   std::map<int, uint64_t> rail_sizes;
   for (const NodeInfo& node : topology.nodes()) {
     std::map<std::string, bool> tested;
@@ -29,7 +30,9 @@ void LinkCoverage::describe(const Topology& topology, Level level, Coverage& cov
     for (const auto& [nic, done] : tested) {
       ++nics.total;
       nics.tested += done ? 1 : 0;
-      if (!done) missed.push_back(fmt::format("{} {}", node.name, nic));
+      if (done) continue;
+      missed.push_back(fmt::format("{} {}", node.name, nic));
+      missed_nodes.insert(node.name);
     }
   }
   TestedCount paths{.tested = paths_.size()};
@@ -38,14 +41,15 @@ void LinkCoverage::describe(const Topology& topology, Level level, Coverage& cov
   coverage.paths = paths;
 
   std::vector<Gap>& gaps = coverage.not_tested;
-  if (!topology.on_gpus()) {
+  if (!topology.traits().on_gpus) {
     gaps.push_back({"speed inside a node", "on the cpu backend a node's ranks talk over loopback"});
   }
   if (topology.nodes().size() < 2) return gaps.push_back({"the network", "there is only one node"});
   if (!missed.empty()) {
     gaps.push_back({"the NICs of " + join_some(missed),
                     "no probe ran through them: they were unused, had no partner on their rail, or "
-                    "the run or their node ended first"});
+                    "the run or their node ended first",
+                    std::vector(missed_nodes.begin(), missed_nodes.end()), Step::kRail});
   }
   if (paths.tested < paths.total) {
     gaps.push_back({fmt::format("{} of {} paths", paths.total - paths.tested, paths.total),
@@ -53,7 +57,7 @@ void LinkCoverage::describe(const Topology& topology, Level level, Coverage& cov
                                           : "only --level full pairs every node with every other"});
   }
   if (level == Level::kQuick)
-    gaps.push_back({"alltoall between nodes", "--level quick leaves it out"});
+    gaps.push_back({"alltoall between nodes", "--level quick leaves it out", {}, Step::kPair});
 }
 
 }  // namespace diag::locate

@@ -26,7 +26,7 @@ struct Probe {
 
 // Probes that run at the same time, each on a fresh communicator. No rank is in two.
 struct Round {
-  std::string step;  // node, domain, rail, pair or follow_up
+  Step step = Step::kRail;
   std::vector<Probe> probes;
   double transfer_s = 0.25;  // how long each reading should last
 };

@@ -1,4 +1,4 @@
-nccl_diag_module(render diag_report)
+nccl_diag_module(render diag_topology)
 
 # The page's style and script are compiled in, so that the program is one file.
 file(READ page.css PAGE_STYLE)

@@ -29,7 +29,7 @@ double chart_figure(double value) {
 Json size_charts(const Report& report) {
   std::map<Shape, Lines> charts;
   for (const Measurement& m : report.measurements) {
-    if (!in_sweep(m) || m.bytes == 0) continue;
+    if (!is_sweep(m.step) || m.bytes == 0) continue;
     std::string name = m.collective + " " + m.type;
     if (m.library) name += fmt::format(", library {}", *m.library + 1LL);
     charts[shape_of(report, m)][name][m.bytes].push_back(m.busbw);
@@ -45,12 +45,12 @@ Json rank_charts(const Report& report) {
   Lines links;
   const Measurement* largest = nullptr;
   for (const Measurement& m : report.measurements) {
-    if (m.step == "rail" && is_one_way(m)) {
+    if (m.step == Step::kRail && is_one_way(m)) {
       links["sending"][m.ranks[0]].push_back(m.busbw);
       links["receiving"][m.ranks[1]].push_back(m.busbw);
     }
     const bool timed = !m.ranks.empty() && m.rank_time_us.size() == m.ranks.size();
-    if (in_sweep(m) && timed && (largest == nullptr || m.bytes > largest->bytes)) largest = &m;
+    if (is_sweep(m.step) && timed && (largest == nullptr || m.bytes > largest->bytes)) largest = &m;
   }
   Json json = Json::array();
   if (!links.empty()) {

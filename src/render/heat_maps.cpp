@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "render/charts.hpp"
 #include "report/shape.hpp"
+#include "topology/topology.hpp"
 
 namespace diag::render {
 namespace {
@@ -68,8 +69,8 @@ uint64_t common_size(const MapCells& cells) {
 
 // The paths that gave an error or hung, on this rail if the finding names ranks. A NIC or node
 // that did so with every partner is marked on the diagonal.
-std::set<NodePair> failed_paths(const Report& report, const NodeOrder& order,
-                                std::optional<int> rail) {
+std::set<NodePair> failed_paths(const Report& report, const topology::Topology& topology,
+                                const NodeOrder& order, std::optional<int> rail) {
   std::set<NodePair> failed;
   for (const Finding& finding : report.findings) {
     if (finding.suspects.empty() || (finding.scope != Scope::kPath && !blames_node(finding)))
@@ -79,7 +80,7 @@ std::set<NodePair> failed_paths(const Report& report, const NodeOrder& order,
       continue;
     }
     const size_t rank = finding.suspects[0].rank.value_or(-1);
-    if (rail && rank < report.ranks.size() && report.ranks[rank].local_rank != rail) continue;
+    if (rail && rank < report.ranks.size() && topology.rail_of(rank) != rail) continue;
     const auto a = order.position.find(finding.suspects[0].node);
     const auto b = blames_node(finding) ? a : order.position.find(finding.suspects.back().node);
     if (a == order.position.end() || b == order.position.end()) continue;
@@ -89,7 +90,7 @@ std::set<NodePair> failed_paths(const Report& report, const NodeOrder& order,
 }
 
 Json map_json(std::string title, const MapCells& cells, bool directed, std::set<NodePair> failed) {
-  const bool sweep = in_sweep(*cells.begin()->second[0]);
+  const bool sweep = is_sweep(cells.begin()->second[0]->step);
   const uint64_t bytes = sweep ? common_size(cells) : 0;
   Json::array_t flat;
   for (const auto& [pair, members] : cells) {
@@ -116,11 +117,12 @@ Json map_json(std::string title, const MapCells& cells, bool directed, std::set<
 }  // namespace
 
 Json heat_maps(const Report& report) {
+  const topology::Topology topology(report);
   const NodeOrder order = order_nodes(report);
   std::map<int, MapCells> rails;
   std::map<std::string, MapCells> collectives;
   for (const Measurement& m : report.measurements) {
-    if (m.step != "rail" && m.step != "pair" && m.step != "import") continue;
+    if (m.step != Step::kRail && m.step != Step::kPair && m.step != Step::kImport) continue;
     std::set<int> nodes;
     for (const int rank : m.ranks) nodes.insert(order.position.at(report.ranks.at(rank).node));
     if (nodes.size() != 2) continue;
@@ -128,7 +130,7 @@ Json heat_maps(const Report& report) {
     if (is_one_way(m)) {
       const Rank& sender = report.ranks[m.ranks[0]];
       if (order.position.at(sender.node) != pair.first) std::swap(pair.first, pair.second);
-      rails[sender.local_rank.value_or(0)][pair].push_back(&m);
+      rails[topology.rail_of(sender.rank)][pair].push_back(&m);
     } else {
       collectives[fmt::format("{}, {} ranks", m.collective, m.ranks.size())][pair].push_back(&m);
     }
@@ -136,10 +138,11 @@ Json heat_maps(const Report& report) {
   Json maps = Json::array();
   for (const auto& [rail, cells] : rails) {
     maps.push_back(map_json(fmt::format("Rail {}, from row to column", rail), cells, true,
-                            failed_paths(report, order, rail)));
+                            failed_paths(report, topology, order, rail)));
   }
   for (const auto& [title, cells] : collectives) {
-    maps.push_back(map_json(title, cells, false, failed_paths(report, order, std::nullopt)));
+    maps.push_back(
+        map_json(title, cells, false, failed_paths(report, topology, order, std::nullopt)));
   }
   Json names = Json::array();
   for (const std::string& name : order.names) names.push_back(printable(name));

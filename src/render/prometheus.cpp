@@ -68,7 +68,7 @@ std::string bandwidth_gauges(const Report& report) {
   for (const Headline& headline : headlines_of(report)) {
     const bool listed = headline.shape.ranks > 0;
     const std::string labels =
-        label_text({{"step", headline.step},
+        label_text({{"step", name_of(headline.step)},
                     {"operation", headline.operation},
                     {"ranks", listed ? std::to_string(headline.shape.ranks) : ""},
                     {"nodes", listed ? std::to_string(headline.shape.nodes) : ""},

@@ -36,9 +36,9 @@ std::string describe_value(const Json& value, size_t most) {
 
 // The text has room for only the first few headlines.
 int prominence(const Headline& headline) {
-  if (headline.step == "rail") return 0;
-  if (headline.step == "node" || headline.step == "domain") return 1;
-  if (headline.step == "libraries") return 4;
+  if (headline.step == Step::kRail) return 0;
+  if (headline.step == Step::kNode || headline.step == Step::kDomain) return 1;
+  if (headline.step == Step::kLibraries) return 4;
   return headline.operation == "all_reduce" || headline.operation == "alltoall" ? 2 : 3;
 }
 
@@ -57,8 +57,9 @@ std::vector<Headline> headlines_of(const Report& report) {
   using Key = std::tuple<bool, std::string, std::string, Shape, std::optional<int>>;
   std::map<Key, std::vector<const Measurement*>> groups;
   for (const Measurement& m : report.measurements) {
-    if (!in_sweep(m) && !is_probe(m)) continue;
-    groups[{is_probe(m), m.step, operation_of(m), shape_of(report, m), m.library}].push_back(&m);
+    if (!is_sweep(m.step) && !is_survey(m.step)) continue;
+    groups[{is_survey(m.step), name_of(m.step), operation_of(m), shape_of(report, m), m.library}]
+        .push_back(&m);
   }
   std::vector<Headline> headlines;
   for (const auto& [key, members] : groups) {
@@ -74,8 +75,8 @@ std::vector<Headline> headlines_of(const Report& report) {
       readings.push_back(m->busbw);
       if (m->expected_busbw.value_or(0) > 0) expected.push_back(*m->expected_busbw);
     }
-    headlines.push_back({step, operation, shape, library, readings.size(), median(readings),
-                         std::ranges::min(readings)});
+    headlines.push_back({members[0]->step, operation, shape, library, readings.size(),
+                         median(readings), std::ranges::min(readings)});
     for (const auto& [ranks, bytes] : largest) {
       headlines.back().bytes = std::max(headlines.back().bytes.value_or(0), bytes);
     }
@@ -89,7 +90,8 @@ std::string label_of(const Headline& headline) {
   std::string label = headline.operation;
   if (headline.bytes) label += " of " + format_bytes(*headline.bytes);
   label += ", " + describe(headline.shape);
-  if (headline.step != "import" && headline.step != "bench") label = headline.step + " " + label;
+  if (headline.step != Step::kImport && headline.step != Step::kBench)
+    label = name_of(headline.step) + " " + label;
   if (headline.library) label += fmt::format(", library {}", *headline.library + 1LL);
   return label;
 }

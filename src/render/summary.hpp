@@ -7,7 +7,7 @@ namespace diag::render {
 
 // The bandwidth of one kind of measurement, over all the groups of ranks that ran it.
 struct Headline {
-  std::string step;
+  Step step = Step::kWorld;
   std::string operation;
   Shape shape;
   std::optional<int> library;

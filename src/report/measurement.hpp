@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "base/json.hpp"
+#include "report/step.hpp"
 
 namespace diag {
 
@@ -16,10 +16,9 @@ struct Spread {
   double stdev_us = 0;
 };
 
-// Names are text, not enums, because an imported log may hold any.
+// The collective, type and op are text, not enums, because an imported log may hold any.
 struct Measurement {
-  // node, domain, rail, pair, follow_up, world, window, retry, libraries, bench or import.
-  std::string step;
+  Step step = Step::kImport;
   std::optional<int> round;
   std::string collective;  // "unknown" where an imported log does not say
   uint64_t bytes = 0;

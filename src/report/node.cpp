@@ -31,6 +31,25 @@ bool is_empty_collection(const T& value, std::string_view key) {
 
 }  // namespace
 
+// The texts are under "unknown", and the codes, where there are any, beside it.
+static void put_field(Json& json, const char* key, const Reasons& reasons) {
+  json[key] = reasons;
+  for (const auto& [fact, reason] : reasons) {
+    if (reason.code != Unknown::Code::kOther) json["unknown_codes"][fact] = name_of(reason.code);
+  }
+}
+
+static void get_field(const Json& json, const char* key, Reasons& reasons) {
+  std::map<std::string, std::string> texts;
+  std::map<std::string, std::string> codes;
+  get_field(json, key, texts);
+  get_field(json, "unknown_codes", codes);
+  for (auto& [fact, text] : texts) {
+    reasons[fact] = {std::move(text),
+                     find_name<Unknown::Code>(codes[fact]).value_or(Unknown::Code::kOther)};
+  }
+}
+
 std::optional<double> pcie_gbyte(std::optional<int> generation, std::optional<int> width) {
   constexpr std::array kLaneGbyte = {0.25, 0.5, 0.985, 1.969, 3.938, 7.563};
   if (!generation || !width || *generation < 1 || *generation > 6 || *width < 1) return {};

@@ -11,7 +11,18 @@
 // A node's facts. One that could not be read is an empty optional, with its reason in `unknown`.
 namespace diag {
 
-using Reasons = std::map<std::string, std::string>;
+struct Unknown {
+  enum class Code { kOther, kNvmlTimeout, kGpuLost, kVersionMismatch };
+  Unknown(std::string reason = "", Code its_code = Code::kOther)
+      : text(std::move(reason)), code(its_code) {}
+  Unknown(const char* reason) : text(reason) {}
+
+  std::string text;
+  Code code = Code::kOther;
+};
+DIAG_NAME_ENUM(Unknown::Code, "other", "nvml_timeout", "gpu_lost", "version_mismatch")
+inline void to_json(Json& json, const Unknown& unknown) { json = unknown.text; }
+using Reasons = std::map<std::string, Unknown>;  // by fact
 // Ends the name of a fact that was read before the traffic, and could not be read after it.
 inline constexpr const char* kAfterTheTest = " after the test";
 // Only the counters that are not zero.

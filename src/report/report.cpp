@@ -6,6 +6,11 @@
 
 namespace diag {
 
+void to_json(Json& json, const Step& step) { json = name_of(step); }
+void from_json(const Json& json, Step& step) {
+  step = parse_name<Step>(json.get<std::string>(), "step");
+}
+
 DIAG_DEFINE_JSON(DeviceInfo, backend, library_version, library_path, index, pci, uuid, model,
                  compute_capability, memory_bytes, free_memory_bytes, host_verification)
 DIAG_DEFINE_JSON(TrafficPath, transports, nics, gpudirect)
@@ -18,10 +23,11 @@ DIAG_DEFINE_JSON(Measurement, step, round, collective, bytes, count, type, op, r
                  ranks, rank_time_us, time_us, algbw, busbw, wrong, iterations, spread, latency_us,
                  expected_busbw, library, source)
 DIAG_DEFINE_JSON(LibraryInfo, version, path)
+DIAG_DEFINE_JSON(StatedOptions, nics, share_gpu)
 DIAG_DEFINE_JSON(Run, command, version, backend, libraries, image, machine_type, rdma_expected,
-                 level, arguments, timeout_s, deadline_s, settings, started_at, duration_s,
+                 level, arguments, options, timeout_s, deadline_s, settings, started_at, duration_s,
                  finished)
-DIAG_DEFINE_JSON(Gap, what, reason)
+DIAG_DEFINE_JSON(Gap, what, reason, nodes, step)
 DIAG_DEFINE_JSON(TestedCount, tested, total)
 DIAG_DEFINE_JSON(Coverage, steps, nodes, nics, paths, window_registration, not_tested)
 DIAG_DEFINE_JSON(Report, run, findings, coverage, nodes, ranks, measurements)

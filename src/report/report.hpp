@@ -20,6 +20,12 @@ struct LibraryInfo {
   std::optional<std::string> path;
 };
 
+// The options that change what the facts mean.
+struct StatedOptions {
+  std::vector<std::string> nics;
+  bool share_gpu = false;
+};
+
 struct Run {
   std::string command;  // run, bench, facts, import or compare
   std::string version;  // of nccl-diag
@@ -30,19 +36,22 @@ struct Run {
   std::optional<bool> rdma_expected;  // by the machine type
   std::optional<Level> level;
   std::vector<std::string> arguments;
+  std::optional<StatedOptions> options;
   std::optional<double> timeout_s;
   std::optional<double> deadline_s;
   std::map<std::string, std::string> settings;  // rank 0's NCCL settings, from an allow-list
   std::string started_at;
   double duration_s = 0;
-  bool finished = false;  // every planned step ran, on the nodes still whole
+  bool finished = false;  // every planned step ran, on the nodes still usable
 };
 
 // Something that was not tested.
 struct Gap {
   std::string what;
   std::string reason;
-  bool operator==(const Gap&) const = default;
+  std::optional<std::vector<std::string>> nodes;  // if it concerns only some
+  std::optional<Step> step;
+  bool operator==(const Gap& other) const { return what == other.what && reason == other.reason; }
 };
 
 struct TestedCount {
@@ -51,7 +60,7 @@ struct TestedCount {
 };
 
 struct Coverage {
-  std::vector<std::string> steps;  // those that ran to their end
+  std::vector<Step> steps;  // those that ran to their end
   std::optional<TestedCount> nodes;
   std::optional<TestedCount> nics;
   std::optional<TestedCount> paths;  // pairs of nodes, on each rail
@@ -75,6 +84,7 @@ Verdict verdict_of(const Report& report);
 int exit_code_of(const Report& report);
 
 DIAG_DECLARE_JSON(LibraryInfo);
+DIAG_DECLARE_JSON(StatedOptions);
 DIAG_DECLARE_JSON(Run);
 DIAG_DECLARE_JSON(Gap);
 DIAG_DECLARE_JSON(TestedCount);

@@ -21,18 +21,8 @@ std::string describe(const Shape& shape) {
   return count_of(shape.ranks, "rank") + " on " + count_of(shape.nodes, "node");
 }
 
-bool in_sweep(const Measurement& measurement) {
-  const std::string& step = measurement.step;
-  return step == "world" || step == "bench" || step == "import" || step == "libraries";
-}
-
-bool is_probe(const Measurement& measurement) {
-  const std::string& step = measurement.step;
-  return step == "rail" || step == "pair" || step == "node" || step == "domain";
-}
-
 bool is_one_way(const Measurement& measurement) {
-  return (is_probe(measurement) || measurement.step == "follow_up") &&
+  return (is_survey(measurement.step) || measurement.step == Step::kFollowUp) &&
          measurement.collective == "broadcast" && measurement.ranks.size() == 2;
 }
 

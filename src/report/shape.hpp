@@ -19,9 +19,6 @@ std::string describe(const Shape& shape);
 // "1 node", "2 nodes".
 std::string count_of(size_t count, std::string_view noun);
 
-// One of a series of sizes on the same ranks, as opposed to a probe, whose size fits a time budget.
-bool in_sweep(const Measurement& measurement);
-bool is_probe(const Measurement& measurement);
 bool is_one_way(const Measurement& measurement);
 // The collective, or "one-way" for a link's probe.
 std::string operation_of(const Measurement& measurement);

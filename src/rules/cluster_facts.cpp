@@ -1,8 +1,8 @@
 #include "rules/cluster_facts.hpp"
 
 #include <algorithm>
-#include <cstring>
 
+#include "base/numbering.hpp"
 #include "base/text.hpp"
 
 namespace diag::rules {
@@ -15,22 +15,11 @@ const T* find_by(const std::vector<T>& items, std::string T::*key,
   return found == items.end() ? nullptr : &*found;
 }
 
-std::set<std::string> nics_named_by(const std::vector<std::string>& arguments) {
+std::set<std::string> nics_named_by(const Run& run) {
   std::set<std::string> names;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    std::string list;
-    if (arguments[i].starts_with("--nics=")) list = arguments[i].substr(std::strlen("--nics="));
-    if (arguments[i] == "--nics" && i + 1 < arguments.size()) list = arguments[i + 1];
-    for (const std::string& item : split(list, ", ")) names.insert(item.substr(0, item.find(':')));
-  }
+  if (!run.options) return names;
+  for (const std::string& nic : run.options->nics) names.insert(nic.substr(0, nic.find(':')));
   return names;
-}
-
-std::string kind_of(const NodeView& view) {
-  const auto named =
-      std::ranges::find_if(view.node.gpus, [](const Gpu& gpu) { return !!gpu.model; });
-  return fmt::format("{}|{}|{}", named == view.node.gpus.end() ? "" : *named->model,
-                     view.host().cpu_model.value_or(""), view.host().cpus.value_or(0));
 }
 
 }  // namespace
@@ -81,10 +70,7 @@ static void add_used_nics(NodeView& view, const Rank& rank) {
   if (!rank.path) return;
   // Larger communicators can use NICs that no pair of GPUs does.
   view.used_nics.insert(rank.path->nics.begin(), rank.path->nics.end());
-  // EFA's log names only the first NIC of a GPU's group.
-  const bool efa = std::ranges::any_of(rank.path->transports, [](const std::string& transport) {
-    return contains(transport, "Libfabric") || contains(transport, "OFI");
-  });
+  const bool efa = topology::is_efa(*rank.path);
   for (const Gpu& gpu : view.node.gpus) {
     if (efa && gpu.pci == rank.device.pci) {
       view.used_nics.insert(gpu.nearest_nics.begin(), gpu.nearest_nics.end());
@@ -93,13 +79,19 @@ static void add_used_nics(NodeView& view, const Rank& rank) {
 }
 
 ClusterFacts::ClusterFacts(const Report& report)
-    : run(report.run), ranks_(report.ranks), named_nics_(nics_named_by(report.run.arguments)) {
-  std::map<std::string, size_t> kinds;
+    : topology(report),
+      facts_only(report.run.command == "facts"),
+      share_gpu(report.run.options && report.run.options->share_gpu),
+      rdma_expected(report.run.rdma_expected == true),
+      ranks_(report.ranks),
+      named_nics_(nics_named_by(report.run)) {
+  const Run& run = report.run;
+  Numbering<std::string> peer_group;
   nodes.reserve(report.nodes.size());
   for (const Node& node : report.nodes) {
     index_.emplace(node.name, nodes.size());
     NodeView& view = nodes.emplace_back(NodeView{.node = node});
-    view.kind = kinds.emplace(kind_of(view), kinds.size()).first->second;
+    view.peer_group = peer_group(topology::peer_group_of(node));
     for (const Gpu& gpu : node.gpus) {
       view.nearest_nics.insert(gpu.nearest_nics.begin(), gpu.nearest_nics.end());
     }
@@ -119,10 +111,10 @@ ClusterFacts::ClusterFacts(const Report& report)
             (on_gpus || run.backend == BackendKind::kNccl || run.backend == BackendKind::kRccl);
   multi_node = nodes.size() > 1;
   for (const NodeView& view : nodes) {
-    if (!view.used_nics.empty()) ++nodes_with_traffic_[view.kind];
-    nics_with_traffic_[view.kind] += view.used_nics.size();
+    if (!view.used_nics.empty()) ++nodes_with_traffic_[view.peer_group];
+    nics_with_traffic_[view.peer_group] += view.used_nics.size();
     for (const std::string& nic : view.used_nics) {
-      ++nic_users_[{view.kind, nic}];
+      ++nic_users_[{view.peer_group, nic}];
       uses_rdma = uses_rdma || view.rdma(nic) != nullptr;
     }
   }
@@ -137,29 +129,23 @@ const Rank* ClusterFacts::rank(std::optional<int> number) const {
   return number && static_cast<size_t>(*number) < ranks_.size() ? &ranks_[*number] : nullptr;
 }
 
-bool ClusterFacts::has_argument(std::string_view option) const {
-  return std::ranges::any_of(run.arguments, [&](std::string_view argument) {
-    return argument.substr(0, argument.find('=')) == option;
-  });
-}
-
 bool ClusterFacts::carries_traffic(const NodeView& view, const std::string& nic) const {
   if (!multi_node) return false;
   if (view.used_nics.contains(nic) || named_nics_.contains(nic)) return true;
-  const auto users = nic_users_.find({view.kind, nic});
+  const auto users = nic_users_.find({view.peer_group, nic});
   if (users == nic_users_.end()) return false;
   // A node that used a full set under other names merely numbers its NICs differently.
-  if (view.used_nics.size() * nodes_with_traffic_.at(view.kind) >=
-      nics_with_traffic_.at(view.kind)) {
+  if (view.used_nics.size() * nodes_with_traffic_.at(view.peer_group) >=
+      nics_with_traffic_.at(view.peer_group)) {
     return false;
   }
-  const size_t others = nodes_with_traffic_.at(view.kind) - (view.used_nics.empty() ? 0 : 1);
+  const size_t others = nodes_with_traffic_.at(view.peer_group) - (view.used_nics.empty() ? 0 : 1);
   return users->second * 3 >= others * 2;
 }
 
 bool ClusterFacts::may_carry_traffic(const NodeView& view, const std::string& nic) const {
   if (carries_traffic(view, nic)) return true;
-  const bool undecided = run.command == "facts" || (multi_node && nic_users_.empty());
+  const bool undecided = facts_only || (multi_node && nic_users_.empty());
   return on_gpus && undecided && named_nics_.empty() && view.nearest_nics.contains(nic);
 }
 
@@ -174,10 +160,6 @@ std::optional<int> roce_mtu(const RdmaDevice& device) {
     if (is_active(port)) return port.link_layer == "Ethernet" ? port.mtu : std::nullopt;
   }
   return std::nullopt;
-}
-
-bool older_than(const std::optional<std::string>& version, const char* other) {
-  return version && strverscmp(version->c_str(), other) < 0;
 }
 
 bool is_too_old_for_gpu(const DeviceInfo& device) {

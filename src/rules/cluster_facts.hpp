@@ -3,9 +3,9 @@
 #include <set>
 #include <unordered_map>
 
-#include "report/report.hpp"
+#include "topology/topology.hpp"
 
-// A report, indexed for the rules.
+// Each node's facts, beside what its ranks were seen to use.
 namespace diag::rules {
 
 struct NodeView {
@@ -13,7 +13,7 @@ struct NodeView {
   std::vector<const Rank*> ranks;
   std::set<std::string> used_nics;
   std::set<std::string> nearest_nics;
-  size_t kind = 0;  // nodes are compared only with those that have the same GPU model and CPUs
+  size_t peer_group = 0;  // nodes are compared only within it
 
   const std::string& name() const { return node.name; }
   const Host& host() const;  // all unknown if there are no facts
@@ -31,14 +31,16 @@ class ClusterFacts {
   explicit ClusterFacts(const Report& report);
   const NodeView* find(const std::string& name) const;
   const Rank* rank(std::optional<int> number) const;
-  bool has_argument(std::string_view option) const;
   // Whether the job's traffic is meant to go through this NIC: it did, `--nics` names it, or the
   // ranks of most like nodes went through the NIC of that name. Storage and spare ports are not.
   bool carries_traffic(const NodeView& view, const std::string& nic) const;
   // The same, or no traffic has shown anything yet and it is some GPU's nearest.
   bool may_carry_traffic(const NodeView& view, const std::string& nic) const;
 
-  const Run& run;
+  const topology::Topology topology;
+  const bool facts_only;  // no job ran: the facts are judged for one on every GPU
+  const bool share_gpu;
+  const bool rdma_expected;
   std::vector<NodeView> nodes;
   bool on_gpus = false;     // NCCL's needs matter
   bool multi_node = false;  // there is traffic between nodes
@@ -48,17 +50,15 @@ class ClusterFacts {
   const std::vector<Rank>& ranks_;
   std::unordered_map<std::string, size_t> index_;
   std::set<std::string> named_nics_;
-  std::map<std::pair<size_t, std::string>, size_t> nic_users_;  // by kind and name
-  std::map<size_t, size_t> nodes_with_traffic_;                 // by kind
-  std::map<size_t, size_t> nics_with_traffic_;                  // by kind
+  std::map<std::pair<size_t, std::string>, size_t> nic_users_;  // by peer group and name
+  std::map<size_t, size_t> nodes_with_traffic_;                 // by peer group
+  std::map<size_t, size_t> nics_with_traffic_;                  // by peer group
 };
 
 bool is_active(const RdmaPort& port);
 bool is_active(const RdmaDevice& device);
 // The interface's MTU, if the first active port is Ethernet.
 std::optional<int> roce_mtu(const RdmaDevice& device);
-// Compares "2.22.3" with "2.23.4". False if the version is unknown.
-bool older_than(const std::optional<std::string>& version, const char* other);
 // NCCL supports Blackwell from 2.25.1 on.
 bool is_too_old_for_gpu(const DeviceInfo& device);
 

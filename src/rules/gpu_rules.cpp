@@ -35,15 +35,15 @@ void find_short_gpus(const ClusterFacts& cluster, RuleHits& hits, const char* wh
   };
   for (const NodeView& view : cluster.nodes) {
     for (const Gpu& gpu : view.node.gpus) {
-      models[{view.kind, model_of(gpu)}].add(amount(gpu));
-      slots[{view.kind, gpu.pci}].add(amount(gpu));
+      models[{view.peer_group, model_of(gpu)}].add(amount(gpu));
+      slots[{view.peer_group, gpu.pci}].add(amount(gpu));
     }
   }
   for (const NodeView& view : cluster.nodes) {
     for (const Gpu& gpu : view.node.gpus) {
       const auto value = amount(gpu);
-      const auto& slot = slots[{view.kind, gpu.pci}];
-      const auto& majority = slot.usual() ? slot : models[{view.kind, model_of(gpu)}];
+      const auto& slot = slots[{view.peer_group, gpu.pci}];
+      const auto& majority = slot.usual() ? slot : models[{view.peer_group, model_of(gpu)}];
       if (!majority.is_below(value)) continue;
       if (!slot.usual() &&
           (by_design(view, gpu) || (slot.voters() > 1 && slot.votes(*value) == slot.voters()))) {
@@ -66,12 +66,12 @@ void gpu_lost(const ClusterFacts& cluster, RuleHits& hits) {
       hits.push_back({on_gpu(view, gpu), "has failed: " + *gpu.fault, {{"error", *gpu.fault}}});
     }
     for (const auto& [fact, reason] : view.node.unknown) {
-      if (!fact.starts_with("gpu ") || reason.starts_with("NVML did not answer")) continue;
+      if (!fact.starts_with("gpu ") || reason.code == Unknown::Code::kNvmlTimeout) continue;
       // A GPU that fell off the bus can give "Unknown Error" too, but so can other things.
-      const bool sure = contains(reason, "is lost") || contains(reason, "requires re");
+      const bool sure = reason.code == Unknown::Code::kGpuLost;
       hits.push_back({on_node(view),
-                      fmt::format("cannot reach its {} ({})", fact, reason),
-                      {{"error", reason}},
+                      fmt::format("cannot reach its {} ({})", fact, reason.text),
+                      {{"error", reason.text}},
                       sure ? Severity::kFail : Severity::kWarn});
     }
   }
@@ -90,17 +90,17 @@ void odd_gpu_count(const ClusterFacts& cluster, RuleHits& hits) {
   };
   std::map<size_t, Majority<int>> on_bus, given;
   for (const NodeView& view : cluster.nodes) {
-    on_bus[view.kind].add(view.host().pci_gpus);
-    given[view.kind].add(visible(view));
+    on_bus[view.peer_group].add(view.host().pci_gpus);
+    given[view.peer_group].add(visible(view));
   }
   for (const NodeView& view : cluster.nodes) {
     const auto count = view.host().pci_gpus;
-    if (const auto& bus = on_bus[view.kind]; bus.is_below(count)) {
+    if (const auto& bus = on_bus[view.peer_group]; bus.is_below(count)) {
       hits.push_back(
           {on_node(view),
            fmt::format("has {} GPUs on its PCI bus, against {} nodes", *count, bus.describe()),
            bus.evidence(*count)});
-    } else if (const auto& job = given[view.kind];
+    } else if (const auto& job = given[view.peer_group];
                job.is_below(visible(view)) && !lacks_a_gpu(view)) {
       hits.push_back({on_node(view),
                       fmt::format("shows {} GPUs to this job, against {} nodes", *visible(view),
@@ -258,7 +258,7 @@ void nvml_hang(const ClusterFacts& cluster, RuleHits& hits) {
   const auto look = [&](const Suspect& where, const Reasons& unknown) {
     std::vector<std::string> late;
     for (const auto& [fact, reason] : unknown) {
-      if (reason.starts_with("NVML did not answer") && !fact.ends_with(kAfterTheTest))
+      if (reason.code == Unknown::Code::kNvmlTimeout && !fact.ends_with(kAfterTheTest))
         late.push_back(fact);
     }
     if (late.empty()) return;
@@ -276,8 +276,8 @@ void facts_lost(const ClusterFacts& cluster, RuleHits& hits) {
     for (const auto& [fact, reason] : unknown) {
       if (!fact.ends_with(kAfterTheTest)) continue;
       hits.push_back({where,
-                      fmt::format("could not be read again ({}: {})", fact, reason),
-                      {{"fact", fact}, {"reason", reason}}});
+                      fmt::format("could not be read again ({}: {})", fact, reason.text),
+                      {{"fact", fact}, {"reason", reason.text}}});
       return true;
     }
     return false;
@@ -299,7 +299,7 @@ void gpu_health_unread(const ClusterFacts& cluster, RuleHits& hits) {
       continue;
     hits.push_back({on_node(view),
                     "has GPUs whose links and health were not read",
-                    {{"error", reason->second}}});
+                    {{"error", reason->second.text}}});
   }
 }
 

@@ -22,9 +22,7 @@ double active_rdma_gbit(const NodeView& view, bool accessible) {
   return fastest;
 }
 
-bool needs_network(const ClusterFacts& cluster) {
-  return cluster.multi_node || cluster.run.command == "facts";
-}
+bool needs_network(const ClusterFacts& cluster) { return cluster.multi_node || cluster.facts_only; }
 
 bool chose_sockets(const NodeView& view) {
   return setting_against(view.node, NcclFeature::kRdma).has_value();
@@ -37,7 +35,7 @@ bool rdma_is_meant(const ClusterFacts& cluster, const NodeView& view) {
       return is_active(port) && port.link_layer != "Ethernet";
     });
   });
-  return has_fabric || cluster.run.rdma_expected == true || cluster.uses_rdma;
+  return has_fabric || cluster.rdma_expected || cluster.uses_rdma;
 }
 
 Severity severity_of_sockets(const ClusterFacts& cluster, const NodeView& view, double rdma_gbit) {
@@ -57,7 +55,7 @@ void shm_too_small(const ClusterFacts& cluster, RuleHits& hits) {
   constexpr uint64_t kBytesPerRank = uint64_t{32} << 20;
   for (const NodeView& view : cluster.nodes) {
     const auto& free_bytes = view.host().shm_free_bytes;
-    const size_t ranks = cluster.run.command == "facts" ? view.node.gpus.size() : view.ranks.size();
+    const size_t ranks = cluster.facts_only ? view.node.gpus.size() : view.ranks.size();
     if (!free_bytes || ranks < 2 || *free_bytes > ranks * kBytesPerRank) continue;
     hits.push_back(
         {on_node(view),
@@ -106,7 +104,7 @@ void rdma_inaccessible(const ClusterFacts& cluster, RuleHits& hits) {
 }
 
 void sockets_despite_rdma(const ClusterFacts& cluster, RuleHits& hits) {
-  if (!cluster.multi_node || cluster.has_argument("--share-gpu")) return;
+  if (!cluster.multi_node || cluster.share_gpu) return;
   for (const NodeView& view : cluster.nodes) {
     const double gbit = active_rdma_gbit(view, true);
     if (gbit == 0 || !view.took("NET/Socket")) continue;
@@ -158,7 +156,7 @@ void gpudirect_off(const ClusterFacts& cluster, RuleHits& hits) {
   std::map<std::pair<size_t, std::optional<int>>, Majority<bool>> positions;
   for (const NodeView& view : cluster.nodes) {
     for (const Rank* rank : view.ranks) {
-      if (rank->path) positions[{view.kind, rank->local_rank}].add(rank->path->gpudirect);
+      if (rank->path) positions[{view.peer_group, rank->local_rank}].add(rank->path->gpudirect);
     }
   }
   for (const NodeView& view : cluster.nodes) {
@@ -168,7 +166,7 @@ void gpudirect_off(const ClusterFacts& cluster, RuleHits& hits) {
       if (!went_through_host(view, *rank)) continue;
       ranks.push_back(rank->rank);
       expected = expected || is_placed_for_gpudirect(view, *rank) ||
-                 positions[{view.kind, rank->local_rank}].usual() == true ||
+                 positions[{view.peer_group, rank->local_rank}].usual() == true ||
                  (Why != NoGpudirect::kOther && view.setting("NCCL_TOPO_FILE"));
     }
     if (ranks.empty() || why_no_gpudirect(view) != Why) continue;
@@ -193,18 +191,14 @@ void gpudirect_off(const ClusterFacts& cluster, RuleHits& hits) {
 
 // NCCL fails to start where NVLink joins the nodes but the process has no channel.
 void imex_missing(const ClusterFacts& cluster, RuleHits& hits) {
-  const auto clique_of = [](const NodeView& view) {
-    return view.node.gpus.empty() ? std::nullopt : view.node.gpus[0].clique;
-  };
-  Majority<std::string> cliques;
-  for (const NodeView& view : cluster.nodes) cliques.add(clique_of(view));
   for (const NodeView& view : cluster.nodes) {
-    const auto clique = clique_of(view);
+    const auto clique = view.node.gpus.empty() ? std::nullopt : view.node.gpus[0].clique;
     const auto& channels = view.host().imex_channels;
     if (!clique || !channels || !channels->empty() ||
         setting_against(view.node, NcclFeature::kMultiNodeNvlink))
       continue;
-    const bool needed = cliques.votes(*clique) > 1;
+    const bool needed =
+        !view.ranks.empty() && !cluster.topology.node_of(view.ranks[0]->rank).nvlink_domain.empty();
     hits.push_back({on_node(view),
                     "is in a multi-node NVLink domain but has no IMEX channel",
                     {{"clique", *clique}},

@@ -50,13 +50,13 @@ void find_odd_nics(const ClusterFacts& cluster, RuleHits& hits, const char* what
                                     ? *nic.rdma->model + nic.rdma->ports[0].link_layer.value_or("")
                                     : nic.name);
   };
-  for (const Nic& nic : nics) names[{nic.view.kind, nic.name}].add(value_of(nic));
+  for (const Nic& nic : nics) names[{nic.view.peer_group, nic.name}].add(value_of(nic));
   for (const Nic& nic : nics) {
-    if (!names[{nic.view.kind, nic.name}].usual()) boards[board_of(nic)].add(value_of(nic));
+    if (!names[{nic.view.peer_group, nic.name}].usual()) boards[board_of(nic)].add(value_of(nic));
   }
   for (const Nic& nic : nics) {
     const auto value = value_of(nic);
-    const auto& namesakes = names[{nic.view.kind, nic.name}];
+    const auto& namesakes = names[{nic.view.peer_group, nic.name}];
     const bool across_nodes = namesakes.usual().has_value();
     if (!across_nodes && namesakes.voters() > 1 && namesakes.counts().size() == 1) continue;
     const auto& majority = across_nodes ? namesakes : boards[board_of(nic)];
@@ -83,7 +83,7 @@ void port_down(const ClusterFacts& cluster, RuleHits& hits) {
   std::map<std::pair<size_t, std::string_view>, Majority<bool>> up;
   for (const NodeView& view : cluster.nodes) {
     for (const RdmaDevice& device : view.node.rdma)
-      up[{view.kind, device.name}].add(is_active(device));
+      up[{view.peer_group, device.name}].add(is_active(device));
   }
   for (const NodeView& view : cluster.nodes) {
     for (const RdmaDevice& device : view.node.rdma) {
@@ -92,7 +92,7 @@ void port_down(const ClusterFacts& cluster, RuleHits& hits) {
       const bool listed = lists_hca(view, device.name);
       if (!port.state || (!listed && !cluster.may_carry_traffic(view, device.name))) continue;
       // One that is down on most nodes was never cabled.
-      const auto& peers = up[{view.kind, device.name}];
+      const auto& peers = up[{view.peer_group, device.name}];
       const bool up_elsewhere = peers.votes(true) > 0 && peers.votes(true) >= peers.votes(false);
       if (!up_elsewhere && (!listed || peers.voters() > 1)) continue;
       const bool certain = up_elsewhere && (listed || cluster.carries_traffic(view, device.name));
@@ -115,14 +115,14 @@ void odd_nic_count(const ClusterFacts& cluster, RuleHits& hits) {
   std::map<size_t, Majority<int>> majorities;
   std::map<size_t, std::set<std::string>> names;
   for (const NodeView& view : cluster.nodes) {
-    majorities[view.kind].add(usable(view));
-    for (const RdmaDevice& device : view.node.rdma) names[view.kind].insert(device.name);
+    majorities[view.peer_group].add(usable(view));
+    for (const RdmaDevice& device : view.node.rdma) names[view.peer_group].insert(device.name);
   }
   for (const NodeView& view : cluster.nodes) {
-    const auto& majority = majorities[view.kind];
+    const auto& majority = majorities[view.peer_group];
     if (!majority.is_below(usable(view))) continue;
     std::vector<std::string> missing;
-    for (const std::string& name : names[view.kind]) {
+    for (const std::string& name : names[view.peer_group]) {
       const RdmaDevice* device = view.rdma(name);
       if ((device == nullptr || device->accessible == false) &&
           cluster.carries_traffic(view, name)) {
@@ -241,7 +241,7 @@ void odd_nic_map(const ClusterFacts& cluster, RuleHits& hits) {
     return known && !view.ranks.empty() ? std::optional<int>(view.used_nics.size()) : std::nullopt;
   };
   const auto shape_of = [](const NodeView& view) {
-    return std::tuple(view.kind, view.ranks.size(),
+    return std::tuple(view.peer_group, view.ranks.size(),
                       std::ranges::count_if(view.node.rdma, [](const auto& one) {
                         return one.accessible != false && is_active(one);
                       }));

@@ -11,7 +11,7 @@ namespace {
 
 void duplicate_gpu(const ClusterFacts& cluster, RuleHits& hits) {
   // Imported logs may be those of several jobs. --share-gpu gives each rank its own NCCL_HOSTID.
-  if (cluster.run.command == "import" || cluster.has_argument("--share-gpu")) return;
+  if (cluster.share_gpu) return;
   for (const NodeView& view : cluster.nodes) {
     if (view.setting("NCCL_MULTI_RANK_GPU_ENABLE") == "1" &&
         !older_than(view.library_version(), "2.30.3")) {
@@ -37,7 +37,7 @@ void duplicate_gpu(const ClusterFacts& cluster, RuleHits& hits) {
 
 // NCCL tells hosts apart by this, so it takes the nodes' GPUs for duplicates of one another.
 void shared_host_id(const ClusterFacts& cluster, RuleHits& hits) {
-  if (cluster.has_argument("--share-gpu")) return;
+  if (cluster.share_gpu) return;
   std::map<std::string, std::vector<const NodeView*>> holders;
   for (const NodeView& view : cluster.nodes) {
     if (const auto id = setting_of(view.node, "NCCL_HOSTID")) holders[*id].push_back(&view);
@@ -53,7 +53,6 @@ void shared_host_id(const ClusterFacts& cluster, RuleHits& hits) {
 }
 
 void odd_nccl_version(const ClusterFacts& cluster, RuleHits& hits) {
-  if (cluster.run.command == "import") return;
   Majority<std::string> majority;
   for (const NodeView& view : cluster.nodes) {
     std::set<std::optional<std::string>> versions;
@@ -105,19 +104,20 @@ void nccl_too_old(const ClusterFacts& cluster, RuleHits& hits) {
 void driver_mismatch(const ClusterFacts& cluster, RuleHits& hits) {
   for (const NodeView& view : cluster.nodes) {
     const auto reason = view.node.unknown.find("nvml");
-    if (reason != view.node.unknown.end() && contains(reason->second, "version mismatch")) {
+    if (reason != view.node.unknown.end() &&
+        reason->second.code == Unknown::Code::kVersionMismatch) {
       hits.push_back({on_node(view),
                       "has NVIDIA libraries that do not match its kernel module",
-                      {{"error", reason->second}}});
+                      {{"error", reason->second.text}}});
     }
   }
 }
 
 void odd_driver(const ClusterFacts& cluster, RuleHits& hits) {
   std::map<size_t, Majority<std::string>> majorities;
-  for (const NodeView& view : cluster.nodes) majorities[view.kind].add(view.node.driver);
+  for (const NodeView& view : cluster.nodes) majorities[view.peer_group].add(view.node.driver);
   for (const NodeView& view : cluster.nodes) {
-    const auto& majority = majorities[view.kind];
+    const auto& majority = majorities[view.peer_group];
     if (!majority.differs(view.node.driver)) continue;
     hits.push_back(
         {on_node(view),
@@ -144,9 +144,9 @@ void odd_settings(const ClusterFacts& cluster, RuleHits& hits) {
       return view.node.host ? std::optional(view.setting(name).value_or("(unset)")) : std::nullopt;
     };
     std::map<size_t, Majority<std::string>> majorities;
-    for (const NodeView& view : cluster.nodes) majorities[view.kind].add(value_on(view));
+    for (const NodeView& view : cluster.nodes) majorities[view.peer_group].add(value_on(view));
     for (const NodeView& view : cluster.nodes) {
-      const auto& majority = majorities[view.kind];
+      const auto& majority = majorities[view.peer_group];
       const auto value = value_on(view);
       if (!majority.differs(value)) continue;
       Json evidence = majority.evidence(*value);
@@ -173,7 +173,7 @@ void malformed_setting(const ClusterFacts& cluster, RuleHits& hits) {
 
 // A list of exclusions replaces NCCL's own, and `lo` is the first interface that it then finds.
 void loopback_interface(const ClusterFacts& cluster, RuleHits& hits) {
-  if (!cluster.multi_node && cluster.run.command != "facts") return;
+  if (!cluster.multi_node && !cluster.facts_only) return;
   for (const NodeView& view : cluster.nodes) {
     const std::string filter = view.setting("NCCL_SOCKET_IFNAME").value_or("");
     if (!filter.starts_with('^') || view.setting("NCCL_SOCKET_FAMILY") == "AF_INET6") continue;

@@ -9,8 +9,6 @@ namespace {
 
 // Filling or verifying on a busy host, which the other ranks must wait for.
 constexpr double kHostBytesPerSecond = 100e6;
-// NCCL connects to each peer of a send or receive at its first use. The time is assumed.
-constexpr double kConnectPerPeer_s = 0.25;
 constexpr size_t kMostCases = 1000;
 constexpr size_t kWarningsKept = 8;
 
@@ -96,12 +94,13 @@ control::Request measure_request(const RunContext& context, const CommOp& op) {
   request.operation =
       fmt::format("{} of {}", name_of(op.spec.collective), format_bytes(op.spec.bytes));
   const Collective collective = op.spec.collective;
-  if (context.on_gpu() && rate.bytes == 0 &&
+  if (rate.bytes == 0 &&
       (collective == Collective::kAllToAll || collective == Collective::kGather ||
        collective == Collective::kScatter)) {
-    request.task.setup_timeout_s += kConnectPerPeer_s * static_cast<double>(comm.ranks.size() - 1);
+    request.task.setup_timeout_s +=
+        context.traits().connect_per_peer_s * static_cast<double>(comm.ranks.size() - 1);
   }
-  const bool on_host = !context.on_gpu() || std::ranges::any_of(comm.ranks, [&](int rank) {
+  const bool on_host = !context.traits().on_gpus || std::ranges::any_of(comm.ranks, [&](int rank) {
     return context.report.ranks[rank].device.host_verification.has_value();
   });
   if (on_host) {
@@ -191,7 +190,7 @@ void measure(RunContext& context, const std::vector<CommOp>& ops) {
       if (!op.comm->ok() || op.spec.bytes <= reach_bytes(op)) continue;
       worker::MeasureSpec spec = op.spec;
       spec.bytes = reach_bytes(op);
-      spec.warmups = context.on_gpu() ? 1 : 0;
+      spec.warmups = context.traits().warmups;
       spec.iterations = 1;
       spec.checks = spec.lead_in_bytes = 0;
       spec.per_iteration = spec.check_timed = spec.sample_gpu = false;
@@ -231,14 +230,13 @@ uint64_t first_size_bytes(const Comm& comm) {
 }
 
 worker::MeasureSpec brief_spec(const RunContext& context, Collective collective, uint64_t bytes) {
-  // NCCL may connect at a size's first use; Gloo has connected already.
   return {.collective = collective,
           .bytes = bytes,
-          .warmups = context.on_gpu() ? 1 : 0,
+          .warmups = context.traits().warmups,
           .check_timed = true};
 }
 
-Measurement measurement_of(const Comm& comm, const std::string& step) {
+Measurement measurement_of(const Comm& comm, Step step) {
   const worker::MeasureSpec& spec = comm.spec;
   const int ranks = static_cast<int>(comm.ranks.size());
   Measurement result{.step = step,

@@ -46,7 +46,7 @@ uint64_t first_size_bytes(const Comm& comm);
 worker::MeasureSpec brief_spec(const RunContext& context, Collective collective, uint64_t bytes);
 
 // Of the communicator's last result. The time is the mean over ranks.
-Measurement measurement_of(const Comm& comm, const std::string& step);
+Measurement measurement_of(const Comm& comm, Step step);
 void set_time(Measurement& measurement, double time_us);
 std::vector<locate::Corruption> corruptions_of(const Comm& comm);
 // For each rank, those that its log has named in this communicator.

@@ -14,12 +14,24 @@ void append(std::vector<T>& all, const std::vector<T>& more) {
   all.insert(all.end(), more.begin(), more.end());
 }
 
+Report with_ranks(Report report, const std::vector<bootstrap::RankAddress>& members) {
+  std::map<std::string, int> ranks_so_far;
+  for (const bootstrap::RankAddress& member : members) {
+    const int local_rank = ranks_so_far[member.node]++;
+    if (local_rank == 0) report.nodes.push_back({.name = member.node, .labels = member.labels});
+    report.ranks.push_back(
+        {static_cast<int>(report.ranks.size()), member.node, {}, local_rank, member.pid});
+  }
+  return report;
+}
+
 }  // namespace
 
 RunContext::RunContext(const RunOptions& run_options, Report first, ReportSink& out,
                        bootstrap::Bootstrap& bootstrap, double start_s)
     : options(run_options),
-      report(std::move(first)),
+      report(with_ranks(std::move(first), bootstrap.members)),
+      topology(report),
       sink(out),
       coordinator(bootstrap,
                   limits_for(options, options.backend, bootstrap.members.size()).timeout_s,
@@ -28,25 +40,7 @@ RunContext::RunContext(const RunOptions& run_options, Report first, ReportSink& 
       start_s_(start_s) {
   if (!options.machine_type.empty()) machine = rules::load_machine_type(options.machine_type);
   if (machine && machine->nics) report.run.rdma_expected = true;
-  list_ranks(bootstrap.members);
-}
-
-void RunContext::list_ranks(const std::vector<bootstrap::RankAddress>& members) {
-  std::map<std::string, size_t> known;
-  for (const bootstrap::RankAddress& member : members) {
-    const auto [entry, added] = known.emplace(member.node, known.size());
-    if (added) {
-      report.nodes.push_back({.name = member.node, .labels = member.labels});
-      ranks_of_node_.emplace_back();
-    }
-    std::vector<int>& neighbours = ranks_of_node_[entry->second];
-    const int rank = static_cast<int>(report.ranks.size());
-    report.ranks.push_back(
-        {rank, member.node, {}, static_cast<int>(neighbours.size()), member.pid});
-    neighbours.push_back(rank);
-    node_index_.push_back(entry->second);
-    control_nics_.push_back(member.control.name);
-  }
+  for (const auto& member : bootstrap.members) control_nics_.push_back(member.control.name);
 }
 
 void RunContext::choose_backend(BackendKind backend) {
@@ -55,7 +49,7 @@ void RunContext::choose_backend(BackendKind backend) {
   report.run.timeout_s = limits.timeout_s;
   coordinator.set_timeout(limits.timeout_s);
   sink.set_timeout(limits.timeout_s);
-  if (on_gpu()) return;
+  if (traits().on_gpus) return;
   for (Rank& rank : report.ranks) rank.nics = {setup_for(rank.rank).nic};
 }
 
@@ -63,7 +57,7 @@ worker::WorkerSetup RunContext::setup_for(int rank, const std::set<Reach>& reach
   worker::WorkerSetup setup{.backend = report.run.backend.value_or(BackendKind::kAuto),
                             .local_rank = report.ranks[rank].local_rank.value(),
                             .sysfs_root = options.sysfs_root};
-  if (!on_gpu()) {
+  if (!traits().on_gpus) {
     const auto& nics = options.nics;
     setup.nic = nics.empty() ? control_nics_[rank] : nics[setup.local_rank % nics.size()];
     return setup;
@@ -93,33 +87,33 @@ worker::WorkerSetup RunContext::setup_for(int rank, const std::set<Reach>& reach
 }
 
 bool RunContext::has_every_gpu_of_its_nodes(const std::vector<int>& ranks) const {
-  std::map<size_t, size_t> ranks_by_node;
-  for (const int rank : ranks) ++ranks_by_node[node_index_[rank]];
-  return std::ranges::all_of(ranks_by_node, [&](const auto& one) {
-    return one.second >=
-           std::max(ranks_of_node_[one.first].size(), report.nodes[one.first].gpus.size());
+  std::map<const topology::NodeInfo*, size_t> ranks_by_node;
+  for (const int rank : ranks) ++ranks_by_node[&topology.node_of(rank)];
+  return std::ranges::all_of(ranks_by_node, [](const auto& one) {
+    return one.second >= std::max(one.first->ranks.size(), one.first->facts->gpus.size());
   });
 }
 
 uint64_t RunContext::buffer_limit_bytes() const {
   uint64_t limit_bytes = UINT64_MAX;
-  for (const auto& ranks : usable_nodes()) {
+  for (const std::string& node : usable_nodes()) {
+    const std::vector<int>& ranks = topology.ranks_on(node);
     for (const int rank : ranks) {
       const uint64_t free_bytes = report.ranks[rank].device.free_memory_bytes.value_or(kGiB);
       // NCCL needs room of its own; host memory is shared with everything else on the node.
       const uint64_t spare_bytes =
-          on_gpu() ? free_bytes - std::min(free_bytes / 2, 4 * kGiB) : free_bytes / 3;
-      const size_t sharers = on_gpu() && !options.share_gpu ? 1 : ranks.size();
+          traits().on_gpus ? free_bytes - std::min(free_bytes / 2, 4 * kGiB) : free_bytes / 3;
+      const size_t sharers = traits().on_gpus && !options.share_gpu ? 1 : ranks.size();
       limit_bytes = std::min(limit_bytes, spare_bytes / sharers / 2);
     }
   }
   return limit_bytes;
 }
 
-std::vector<std::vector<int>> RunContext::usable_nodes() const {
-  std::vector<std::vector<int>> nodes;
-  for (size_t i = 0; i < report.nodes.size(); ++i) {
-    if (coordinator.is_usable(report.nodes[i].name)) nodes.push_back(ranks_of_node_[i]);
+std::vector<std::string> RunContext::usable_nodes() const {
+  std::vector<std::string> nodes;
+  for (const Node& node : report.nodes) {
+    if (coordinator.is_usable(node.name)) nodes.push_back(node.name);
   }
   return nodes;
 }
@@ -133,7 +127,7 @@ std::vector<int> RunContext::usable_ranks() const {
 }
 
 std::vector<Finding> RunContext::symptoms() const {
-  std::vector<Finding> all = coordinator.faults().findings(report.ranks);
+  std::vector<Finding> all = coordinator.faults().findings(topology, report.ranks);
   if (locator) append(all, locator->findings());
   append(all, findings);
   for (Finding& finding : all) {
@@ -146,11 +140,11 @@ std::vector<Finding> RunContext::symptoms() const {
 size_t RunContext::count_tested_nodes() const {
   std::vector<bool> tested(report.nodes.size());
   for (const Measurement& measurement : report.measurements) {
-    for (const int rank : measurement.ranks) tested[node_index_[rank]] = true;
+    for (const int rank : measurement.ranks) tested[topology.ranks()[rank].node] = true;
   }
   size_t count = 0;
   for (size_t i = 0; i < tested.size(); ++i) {
-    if (tested[i] && !coordinator.faults().blames(report.nodes[i].name)) ++count;
+    if (tested[i] && !coordinator.faults().blames(topology.nodes()[i].name)) ++count;
   }
   return count;
 }
@@ -169,7 +163,8 @@ void RunContext::refresh() {
   coverage.nodes = {count_tested_nodes(), report.nodes.size()};
   for (const Node& node : report.nodes) {
     if (coordinator.faults().blames(node.name)) {
-      coverage.not_tested.push_back({"node " + node.name, "left out once it had failed"});
+      coverage.not_tested.push_back(
+          {"node " + node.name, "left out once it had failed", std::vector{node.name}});
     }
   }
   if (locator) locator->describe_coverage(coverage);
@@ -190,15 +185,16 @@ void RunContext::announce(const std::string& text) const {
   std::fputs(fmt::format("[{:6.1f} s] {}\n", now_s() - start_s_, printable(text)).c_str(), stderr);
 }
 
-void RunContext::complete(const std::vector<std::string>& steps) {
-  for (const std::string& step : steps) {
-    if (std::ranges::count(steps_, step) == 0) steps_.push_back(step);
+void RunContext::complete(const std::vector<Step>& steps) {
+  for (Step step : steps) {
+    if (!has_completed(step)) steps_.push_back(step);
   }
   save();
 }
 
-void RunContext::skip(const std::string& what, const std::string& reason) {
-  if (std::ranges::count(gaps_, Gap{what, reason}) == 0) gaps_.push_back({what, reason});
+void RunContext::skip(Gap gap) {
+  gap.step = current_step;
+  if (std::ranges::count(gaps_, gap) == 0) gaps_.push_back(std::move(gap));
 }
 
 std::string finding_key(const Finding& finding) { return finding.id + dump(finding.suspects); }

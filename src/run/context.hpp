@@ -27,6 +27,7 @@ class RunContext {
   const RunOptions& options;
   std::optional<rules::MachineType> machine;
   Report report;
+  topology::Topology topology;  // made again once the facts are in
   ReportSink& sink;
   control::Coordinator coordinator;
   Limits limits;
@@ -35,11 +36,12 @@ class RunContext {
   std::vector<Finding> findings;  // the steps' own, beside the coordinator's and the locator's
   std::vector<RetryCase> cases;   // that failed or gave wrong data
   std::map<int, RetryCase> slowest_links;  // by rank
+  Step current_step = Step::kInventory;
   int rounds = 0;
   std::map<std::string, Json> retry_evidence;  // by finding_key
   std::set<int> sampled_under_load;
 
-  bool on_gpu() const { return report.run.backend != BackendKind::kCpu; }
+  const BackendTraits& traits() const { return traits_of(report.run.backend); }
   void choose_backend(BackendKind backend);
   // With the site's settings, but for the overrides of these reaches.
   worker::WorkerSetup setup_for(int rank, const std::set<Reach>& reaches = {}) const;
@@ -47,9 +49,11 @@ class RunContext {
   // What every rank can spare for each of its two buffers.
   uint64_t buffer_limit_bytes() const;
 
-  Node& node_of(int rank) { return report.nodes[node_index_[rank]]; }
-  // The ranks of each node that is neither blamed nor left out.
-  std::vector<std::vector<int>> usable_nodes() const;
+  Node& node_of(int rank) {
+    return report.nodes[topology.node_of(rank).facts - report.nodes.data()];
+  }
+  // Those that are neither blamed nor excluded.
+  std::vector<std::string> usable_nodes() const;
   std::vector<int> usable_ranks() const;
 
   // Before the rules explain them.
@@ -61,19 +65,18 @@ class RunContext {
   void save_if_cheap();
 
   void announce(const std::string& text) const;
-  void complete(const std::vector<std::string>& steps);
-  void skip(const std::string& what, const std::string& reason);
+  void complete(const std::vector<Step>& steps);
+  bool has_completed(Step step) const { return std::ranges::count(steps_, step) > 0; }
+  void skip(Gap gap);
+  void skip(const std::string& what, const std::string& reason) { skip({what, reason}); }
 
  private:
-  void list_ranks(const std::vector<bootstrap::RankAddress>& members);
   size_t count_tested_nodes() const;
 
   double start_s_;
   double next_cheap_save_s_ = 0;
-  std::vector<size_t> node_index_;               // by rank
-  std::vector<std::vector<int>> ranks_of_node_;  // by node
-  std::vector<std::string> control_nics_;        // by rank
-  std::vector<std::string> steps_;
+  std::vector<std::string> control_nics_;  // by rank
+  std::vector<Step> steps_;
   std::vector<Gap> gaps_;
 };
 

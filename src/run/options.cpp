@@ -4,15 +4,12 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "report/backend_traits.hpp"
 #include "rules/machine/machine_type.hpp"
 
 namespace diag::run {
 namespace {
 
-// InfiniBand gives up after about 30 s, and its error names the peer, so that must come first.
-constexpr double kGpuTimeout_s = 45;
-constexpr double kCpuTimeout_s = 10;
-constexpr double kLeastGpuSetupTimeout_s = 60;
 constexpr double kSetupPerRank_s = 0.05;
 constexpr uint64_t kLargestBytes = uint64_t{1} << 40;
 constexpr size_t kMostSizes = 100'000;
@@ -27,10 +24,9 @@ std::optional<uint64_t> parse_unsigned(const std::string& text, int base) {
 }  // namespace
 
 Limits limits_for(const RunOptions& options, BackendKind backend, size_t ranks) {
-  const bool cpu = backend == BackendKind::kCpu;
-  const double timeout_s = options.timeout_s.value_or(cpu ? kCpuTimeout_s : kGpuTimeout_s);
-  // A short --timeout must not turn CUDA's slow but healthy start into a hang.
-  const double setup_s = std::max(timeout_s, cpu ? 0 : kLeastGpuSetupTimeout_s) +
+  const BackendTraits& traits = traits_of(backend);
+  const double timeout_s = options.timeout_s.value_or(traits.timeout_s);
+  const double setup_s = std::max(timeout_s, traits.least_setup_timeout_s) +
                          kSetupPerRank_s * static_cast<double>(ranks);
   return {timeout_s, options.setup_timeout_s.value_or(setup_s)};
 }

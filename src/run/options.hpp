@@ -49,7 +49,6 @@ struct Limits {
   double setup_timeout_s = 0;
 };
 
-// Until the backend is known, that of a GPU applies.
 Limits limits_for(const RunOptions& options, BackendKind backend, size_t ranks);
 double deadline_for(const RunOptions& options);
 

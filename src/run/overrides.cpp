@@ -1,6 +1,5 @@
 #include "run/overrides.hpp"
 
-#include <cstring>
 #include <functional>
 #include <set>
 
@@ -92,7 +91,7 @@ std::optional<Override> override_for(const Report& report, const Hazard& hazard)
 std::optional<Override> barrier_override(const Report& report, const BenchOptions& bench) {
   const auto list = setting_of(report.nodes.at(0), "NCCL_ALGO");
   if (!list || bench.collective == Collective::kAllReduce || report.run.libraries.empty() ||
-      strverscmp(report.run.libraries[0].version.c_str(), "2.24") < 0 ||
+      older_than(report.run.libraries[0].version, "2.24") ||
       list_allows(*list, "allreduce", "Ring") || list_allows(*list, "allreduce", "Tree")) {
     return std::nullopt;
   }
@@ -150,7 +149,8 @@ std::vector<Gap> features_turned_off(const Report& report) {
         nodes_by_setting[*setting].push_back(node.name);
     }
     for (const auto& [setting, nodes] : nodes_by_setting) {
-      gaps.push_back({name_of(feature) + " on " + join_some(nodes), setting + " turns it off"});
+      gaps.push_back(
+          {name_of(feature) + " on " + join_some(nodes), setting + " turns it off", nodes});
     }
   }
   return gaps;

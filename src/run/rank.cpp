@@ -1,6 +1,5 @@
 #include "run/rank.hpp"
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -9,6 +8,7 @@
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "bootstrap/launcher_protocol.hpp"
+#include "bootstrap/launchers.hpp"
 #include "control/agent.hpp"
 #include "run/steps.hpp"
 
@@ -17,21 +17,6 @@ namespace {
 
 // However short --timeout is, a busy machine needs this long to start a job's processes.
 constexpr double kLeastStartTimeout_s = 20;
-
-double start_timeout_s(const RunOptions& options) {
-  const auto ranks = parse_number<int>(
-      get_env("OMPI_COMM_WORLD_SIZE").value_or(get_env("SLURM_STEP_NUM_TASKS").value_or("")));
-  return std::max(kLeastStartTimeout_s,
-                  limits_for(options, options.backend, ranks.value_or(1)).setup_timeout_s);
-}
-
-// The coordinator holds a socket for each rank, and Gloo one for each peer.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  getrlimit(RLIMIT_NOFILE, &limit);
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 // The coordinator looks at the clock between waits. This is for when it cannot, as on a hung NFS
 // mount.
@@ -44,33 +29,13 @@ std::jthread end_process_if_overdue(double deadline_s) {
   });
 }
 
-void run_steps(RunContext& context) {
-  take_inventory(context);
-  if (context.options.bench) {
-    run_bench(context);
-  } else {
-    locate_faults(context);
-    sweep_world(context);
-    compare_two_libraries(context);
-    probe_windows(context);
-    retry_without_features(context);
-  }
-  run_final_check(context);
-  context.refresh();
-  const auto ran = [&](const char* step) {
-    return std::ranges::count(context.report.coverage.steps, step) > 0;
-  };
-  context.report.run.finished = ran(context.options.bench ? "bench" : "world") &&
-                                (context.options.libraries.size() < 2 || ran("libraries"));
-}
-
 int coordinate(const RunOptions& options, Report first, ReportSink& sink,
-               bootstrap::Bootstrap& bootstrap, double start_s) {
+               bootstrap::Bootstrap& bootstrap, double start_s, double join_timeout_s) {
   const auto watchdog = end_process_if_overdue(start_s + first.run.deadline_s.value());
   std::jthread own_agent;  // outlives the job, whose end dismisses it
   RunContext context(options, std::move(first), sink, bootstrap, start_s);
-  own_agent = std::jthread(
-      [&] { control::run_agent(0, bootstrap.coordinator_address, start_timeout_s(options)); });
+  own_agent =
+      std::jthread([&] { control::run_agent(0, bootstrap.coordinator_address, join_timeout_s); });
   try {
     run_steps(context);
   } catch (const InputError& error) {
@@ -99,6 +64,7 @@ Report first_report(const RunOptions& options) {
   Report report = start_report(options.bench ? "bench" : "run");
   report.run.backend = options.backend;
   report.run.arguments = options.arguments;
+  report.run.options = {options.nics, options.share_gpu};
   report.run.deadline_s = deadline_for(options);
   if (!options.bench) report.run.level = options.level;
   if (!options.machine_type.empty()) report.run.machine_type = options.machine_type;
@@ -109,12 +75,14 @@ int run_rank(const RunOptions& options) {
   double start_s = now_s();
   catch_interrupts();
   raise_descriptor_limit();
-  const auto rank = bootstrap::launcher_rank();
-  const double timeout_s = std::min(start_timeout_s(options), deadline_for(options));
-  if (rank > 0) {
+  const auto [launcher, place] = bootstrap::find_launcher();
+  const double join_timeout_s = std::max(
+      kLeastStartTimeout_s, limits_for(options, options.backend, place.ranks).setup_timeout_s);
+  const double timeout_s = std::min(join_timeout_s, deadline_for(options));
+  if (place.rank > 0) {
     // Later than rank 0, which has the report to complete.
     const bootstrap::Bootstrap bootstrap =
-        bootstrap::bootstrap_over_mpi(options.nics, timeout_s + 2, [] { return kExitIncomplete; });
+        launcher.meet({options.nics, timeout_s + 2, [] { return kExitIncomplete; }});
     return control::run_agent(bootstrap.rank, bootstrap.coordinator_address, timeout_s);
   }
 
@@ -133,10 +101,9 @@ int run_rank(const RunOptions& options) {
                            : fmt::format("MPI did not start within {:.0f} s", timeout_s)});
     return sink.finish(first);
   };
-  bootstrap::Bootstrap bootstrap =
-      rank ? bootstrap::bootstrap_over_mpi(options.nics, timeout_s, give_up)
-           : bootstrap::bootstrap_locally(ranks_for_this_machine(options));
-  return coordinate(options, std::move(first), sink, bootstrap, start_s);
+  bootstrap::Bootstrap bootstrap = launcher.meet(
+      {options.nics, timeout_s, give_up, [&] { return ranks_for_this_machine(options); }});
+  return coordinate(options, std::move(first), sink, bootstrap, start_s, join_timeout_s);
 }
 
 }  // namespace diag::run

@@ -2,8 +2,10 @@
 
 #include "run/comm.hpp"
 
-// The steps of `run` and `bench`, in their order. Any of them may throw Stopped.
+// The steps of `run` and `bench`. steps.cpp has their order. Any of them may throw Stopped.
 namespace diag::run {
+
+void run_steps(RunContext& context);
 
 // Facts, the backend, and the checks that need no traffic.
 void take_inventory(RunContext& context);

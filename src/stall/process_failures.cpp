@@ -133,25 +133,25 @@ void ProcessFailures::add_evidence(const std::string& node, const Json& evidence
   if (!kept.contains("waiting")) kept = evidence;
 }
 
-std::vector<Finding> ProcessFailures::findings(const std::vector<Rank>& ranks) const {
+std::vector<Finding> ProcessFailures::findings(const topology::Topology& topology,
+                                               const std::vector<Rank>& ranks) const {
   if (nodes_.empty()) return {};
-  std::map<std::string, size_t> ranks_on_node;
-  for (const Rank& rank : ranks) ++ranks_on_node[rank.node];
   std::vector<Finding> findings;
   findings.reserve(nodes_.size());
   for (const auto& [node, faults] : nodes_) {
-    findings.push_back(describe_node(faults.ranks, faults.evidence, ranks_on_node[node], ranks));
+    findings.push_back(
+        describe_node(faults.ranks, faults.evidence, topology.ranks_on(node).size(), ranks));
   }
   const auto error_of = [](const Finding& finding) { return finding.evidence.value("error", ""); };
   const size_t silent = std::ranges::count_if(
       findings, [&](const Finding& finding) { return error_of(finding) == kSilence; });
-  if (silent >= 2 && silent + 1 == ranks_on_node.size()) {
+  if (silent >= 2 && silent + 1 == topology.nodes().size()) {
     return {coordinator_cut_off(ranks.at(0).node, silent)};
   }
   const bool alike = std::ranges::all_of(findings, [&](const Finding& finding) {
     return finding.id == findings[0].id && error_of(finding) == error_of(findings[0]);
   });
-  if (alike && findings.size() >= 2 && findings.size() == ranks_on_node.size()) {
+  if (alike && findings.size() >= 2 && findings.size() == topology.nodes().size()) {
     return {everywhere(std::move(findings))};
   }
   return findings;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "stall/attribution.hpp"
+#include "topology/topology.hpp"
 
 namespace diag::stall {
 
@@ -11,7 +12,8 @@ class ProcessFailures {
   // Who waited for the node, and in what. The first account is kept.
   void add_evidence(const std::string& node, const Json& evidence);
   bool blames(const std::string& node) const { return nodes_.contains(node); }
-  std::vector<Finding> findings(const std::vector<Rank>& ranks) const;
+  std::vector<Finding> findings(const topology::Topology& topology,
+                                const std::vector<Rank>& ranks) const;
 
  private:
   struct Faults {

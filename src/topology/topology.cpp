@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/numbering.hpp"
 #include "base/text.hpp"
 #include "report/settings.hpp"
 
@@ -39,7 +40,7 @@ void read_gpu(const Gpu& gpu, RankInfo& info) {
 }
 
 NodeInfo read_node(const Node& node) {
-  NodeInfo info{.name = node.name, .labels = node.labels};
+  NodeInfo info{.name = node.name, .labels = node.labels, .facts = &node};
   if (node.labels.contains("clique")) info.nvlink_domain = node.labels.at("clique");
   // What the driver says outranks a label.
   for (const Gpu& gpu : node.gpus) info.nvlink_domain = gpu.clique.value_or(info.nvlink_domain);
@@ -62,7 +63,7 @@ bool is_efa_name(const std::string& nic) {
 
 Topology::Topology(const std::vector<Node>& nodes, const std::vector<Rank>& ranks,
                    BackendKind backend)
-    : ranks_(ranks.size()), on_gpus_(backend != BackendKind::kCpu), over_tcp_(!on_gpus_) {
+    : ranks_(ranks.size()), traits_(&traits_of(backend)), over_tcp_(!traits_->on_gpus) {
   std::map<std::string, const Node*> facts;
   for (const Node& node : nodes) facts[node.name] = &node;
   for (size_t index = 0; index < ranks.size(); ++index) {
@@ -76,7 +77,7 @@ Topology::Topology(const std::vector<Node>& nodes, const std::vector<Rank>& rank
             .model = rank.device.model.value_or(""),
             .nics = rank.nics,
             .nics_seen = !rank.nics.empty()};
-    if (!node || !on_gpus_) continue;
+    if (!node || !traits_->on_gpus) continue;
     for (const Gpu& gpu : node->gpus) {
       if (gpu.pci == rank.device.pci) read_gpu(gpu, info);
     }
@@ -85,7 +86,7 @@ Topology::Topology(const std::vector<Node>& nodes, const std::vector<Rank>& rank
   std::map<std::string, int> domain_sizes;
   for (const NodeInfo& node : nodes_) ++domain_sizes[node.nvlink_domain];
   for (NodeInfo& node : nodes_) {
-    if (domain_sizes[node.nvlink_domain] < 2 || !on_gpus_) node.nvlink_domain.clear();
+    if (domain_sizes[node.nvlink_domain] < 2 || !traits_->on_gpus) node.nvlink_domain.clear();
     std::stable_sort(node.ranks.begin(), node.ranks.end(),
                      [&](int a, int b) { return ranks[a].local_rank < ranks[b].local_rank; });
   }
@@ -106,6 +107,9 @@ Topology::Topology(const std::vector<Node>& nodes, const std::vector<Rank>& rank
   }
   assign_rails();
 }
+
+Topology::Topology(const Report& report)
+    : Topology(report.nodes, report.ranks, report.run.backend.value_or(BackendKind::kAuto)) {}
 
 // A node that lacks a GPU keeps its others on their rails, by their PCI addresses.
 void Topology::assign_rails() {
@@ -152,13 +156,34 @@ std::optional<int> Topology::find_node(const std::string& name) const {
   return found == by_name_.end() ? std::nullopt : std::optional(found->second);
 }
 
+const std::vector<int>& Topology::ranks_on(const std::string& name) const {
+  static const std::vector<int> none;
+  const auto node = find_node(name);
+  return node ? nodes_[*node].ranks : none;
+}
+
+bool Topology::has_multi_node_nvlink() const {
+  return std::ranges::any_of(nodes_,
+                             [](const NodeInfo& node) { return !node.nvlink_domain.empty(); });
+}
+
+std::vector<std::vector<int>> Topology::nvlink_domains(
+    const std::vector<std::string>& among) const {
+  Numbering<std::pair<std::string, std::string>> number_of;
+  std::vector<std::vector<int>> domains;
+  for (const std::string& name : among) {
+    const NodeInfo& node = nodes_[by_name_.at(name)];
+    const size_t number = number_of({node.nvlink_domain, node.nvlink_domain.empty() ? name : ""});
+    domains.resize(std::max(domains.size(), number + 1));
+    domains[number].insert(domains[number].end(), node.ranks.begin(), node.ranks.end());
+  }
+  return domains;
+}
+
 bool Topology::learn(int rank, const TrafficPath& path) {
   RankInfo& info = ranks_[rank];
-  for (const std::string& transport : path.transports) {
-    info.efa |= contains(transport, "Libfabric") || contains(transport, "OFI");
-    over_tcp_ = over_tcp_ || transport == "NET/Socket";
-  }
-  // EFA's log names only the first NIC of a group.
+  info.efa |= is_efa(path);
+  over_tcp_ = over_tcp_ || std::ranges::count(path.transports, "NET/Socket") > 0;
   if (path.nics.empty() || (info.efa && info.nics.size() > path.nics.size())) return false;
   info.nics_seen = true;
   info.efa |= std::any_of(path.nics.begin(), path.nics.end(), is_efa_name);
@@ -178,7 +203,7 @@ std::vector<int> Topology::ports(int rank) {
 
 std::optional<double> Topology::expected_link(int rank) const {
   const RankInfo& info = ranks_[rank];
-  if (!on_gpus_ || info.nics.empty()) return std::nullopt;
+  if (!traits_->on_gpus || info.nics.empty()) return std::nullopt;
   // A job relays such a GPU's traffic through a better placed one. A probe of one GPU cannot.
   const auto better_placed = [&](int other) {
     return !ranks_[other].nearest_nics.empty() && ranks_[other].nic_place > info.nic_place;
@@ -220,6 +245,19 @@ Suspect Topology::suspect(int rank) const {
   const std::vector<std::string>& nics = info.nics_seen ? info.nics : info.nearest_nics;
   if (!nics.empty()) suspect.nic = join(nics, "+");
   return suspect;
+}
+
+std::string peer_group_of(const Node& node) {
+  const auto named = std::ranges::find_if(node.gpus, [](const Gpu& gpu) { return !!gpu.model; });
+  return fmt::format("{}|{}|{}", named == node.gpus.end() ? "" : *named->model,
+                     node.host ? node.host->cpu_model.value_or("") : "",
+                     node.host ? node.host->cpus.value_or(0) : 0);
+}
+
+bool is_efa(const TrafficPath& path) {
+  return std::ranges::any_of(path.transports, [](const std::string& transport) {
+    return contains(transport, "Libfabric") || contains(transport, "OFI");
+  });
 }
 
 }  // namespace diag::topology

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "report/backend_traits.hpp"
 #include "report/report.hpp"
 
 // Who is in the cluster, where each rank sits, and what its links should carry.
@@ -41,18 +42,27 @@ struct NodeInfo {
   std::string nvlink_domain;  // empty unless another node shares it
   std::map<std::string, NicRate> nic_rates;
   bool dropped = false;
+  const Node* facts = nullptr;  // null if the report lists only its ranks
 };
 
+// It points into the `Node`s that it is made from.
 class Topology {
  public:
   Topology(const std::vector<Node>& nodes, const std::vector<Rank>& ranks, BackendKind backend);
+  explicit Topology(const Report& report);
 
-  // Nodes that are alike and close in the fabric are close here.
+  // Those that have ranks. Nodes that are alike and close in the fabric are close here.
   const std::vector<NodeInfo>& nodes() const { return nodes_; }
   const std::vector<RankInfo>& ranks() const { return ranks_; }
   const NodeInfo& node_of(int rank) const { return nodes_[ranks_[rank].node]; }
+  int rail_of(int rank) const { return ranks_[rank].rail; }
   std::optional<int> find_node(const std::string& name) const;
-  bool on_gpus() const { return on_gpus_; }
+  // In the order of their local ranks. None for an unknown name.
+  const std::vector<int>& ranks_on(const std::string& name) const;
+  bool has_multi_node_nvlink() const;
+  // The ranks that NVLink joins, among those nodes: of one domain, or else of one node.
+  std::vector<std::vector<int>> nvlink_domains(const std::vector<std::string>& among) const;
+  const BackendTraits& traits() const { return *traits_; }
   // On GPUs this is known only from NCCL's log, after the first round.
   bool over_tcp() const { return over_tcp_; }
 
@@ -77,8 +87,13 @@ class Topology {
   std::vector<RankInfo> ranks_;
   std::map<std::string, int> by_name_;
   std::map<std::pair<int, std::string>, int> port_numbers_;
-  bool on_gpus_;
+  const BackendTraits* traits_;
   bool over_tcp_;
 };
+
+// Equal for nodes whose facts should be alike: those with the same GPU model and CPUs.
+std::string peer_group_of(const Node& node);
+// EFA's log names only the first NIC of a GPU's group.
+bool is_efa(const TrafficPath& path);
 
 }  // namespace diag::topology

@@ -265,7 +265,7 @@ Outcome Cluster::run(locate::Locator& locator, Report* report) {
     }
     const std::vector<locate::ProbeResult> results = answer(*round);
     if (report) add_measurements(*round, rounds_, results, *report);
-    outcome.pair_rounds += round->step != "node" && round->step != "domain" ? 1 : 0;
+    outcome.pair_rounds += round->step != Step::kNode && round->step != Step::kDomain ? 1 : 0;
     outcome.failing_rounds += std::any_of(results.begin(), results.end(), [](const auto& result) {
       return result.status == locate::ProbeResult::Status::kFailed;
     });

@@ -1,7 +1,6 @@
 #include "launch/kubernetes/kubernetes.hpp"
 
 #include <fcntl.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/clock.hpp"
@@ -14,15 +13,6 @@
 
 namespace diag::launch {
 namespace {
-
-// Pod 0 holds a connection from each pod, and one from each of mpirun's agents.
-void raise_descriptor_limit() {
-  constexpr rlim_t kEnough = 1 << 16;
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= kEnough) return;
-  limit.rlim_cur = std::min(limit.rlim_max, kEnough);
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 void await_pods(const Pod& self, Rendezvous& rendezvous) {
   fmt::print(stderr, "nccl-diag: waiting up to {:g} s for {} pods\n", self.start_timeout_s,

@@ -62,7 +62,7 @@ std::optional<Round> NodePairStage::next() {
   finished_ = !pair_round;
   if (!pair_round) return std::nullopt;
   pair_round_ = std::move(*pair_round);
-  Round round{.step = pair_round_.load == Load::kSurvey ? "pair" : "follow_up",
+  Round round{.step = pair_round_.load == Load::kSurvey ? Step::kPair : Step::kFollowUp,
               .transfer_s = transfer_time_s(level_, Load::kSurvey)};
   for (const auto& [a, b] : pair_round_.pairs) {
     const std::vector<int>& first = topology_.nodes()[a].ranks;
@@ -71,9 +71,9 @@ std::optional<Round> NodePairStage::next() {
     Probe probe{.kind = ProbeKind::kAllToAll};
     for (const auto& [own, other] : {std::pair(&first, &second), std::pair(&second, &first)}) {
       for (const int rank : *own) {
-        const int rail = topology_.ranks()[rank].rail;
+        const int rail = topology_.rail_of(rank);
         if (std::any_of(other->begin(), other->end(),
-                        [&](int twin) { return topology_.ranks()[twin].rail == rail; })) {
+                        [&](int twin) { return topology_.rail_of(twin) == rail; })) {
           probe.ranks.push_back(rank);
         }
       }
@@ -144,7 +144,8 @@ void NodePairStage::add_notes(StageNotes& notes) const {
   }
   if (finished_ && !missed.empty() && topology_.nodes().size() > 1) {
     notes.gaps.push_back({"alltoall with " + join_some(missed),
-                          "each was at fault or lost, or had no sound partner"});
+                          "each was at fault or lost, or had no sound partner", missed,
+                          Step::kPair});
   }
   if (nvlink_domains.size() > 1) {
     notes.gaps.push_back(

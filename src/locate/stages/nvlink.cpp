@@ -17,7 +17,7 @@ NvlinkStage::NvlinkStage(const Topology& topology, const CyclePlan& plan, Of of,
                          const std::set<int>& excluded_nodes)
     : topology_(topology), plan_(plan), of_(of) {
   // On the cpu backend a node's ranks talk over loopback.
-  plan_.judge_speed &= topology.on_gpus();
+  plan_.judge_speed &= topology.traits().on_gpus;
   Numbering<std::string> domain_number;
   for (int index = 0; index < static_cast<int>(topology.nodes().size()); ++index) {
     const NodeInfo& node = topology.nodes()[index];
@@ -73,9 +73,9 @@ bool NvlinkStage::below_expected(const Domain& domain) const {
 }
 
 std::optional<Round> NvlinkStage::run_all_reduce(const std::function<bool(const Domain&)>& wanted) {
-  Round round{.step = of_ == Of::kNodes ? "node" : "domain",
-              .transfer_s =
-                  topology_.on_gpus() ? transfer_time_s(plan_.options.level, Load::kSurvey) : 0.05};
+  Round round{.step = of_ == Of::kNodes ? Step::kNode : Step::kDomain,
+              .transfer_s = topology_.traits().in_node_probe_s.value_or(
+                  transfer_time_s(plan_.options.level, Load::kSurvey))};
   for (size_t index = 0; index < domains_.size(); ++index) {
     Domain& domain = domains_[index];
     if (domain.dropped || domain.attempts >= kDomainAttempts || !wanted(domain)) continue;
@@ -101,7 +101,7 @@ void NvlinkStage::start_pairs() {
     if (domain.dropped || domain.ranks.size() < 3 || !(alone || odd)) continue;
     for (const int rank : domain.ranks) {
       // A domain's pairs must leave their node.
-      const int rail = of_ == Of::kDomains ? topology_.ranks()[rank].rail : 0;
+      const int rail = of_ == Of::kDomains ? topology_.rail_of(rank) : 0;
       endpoints.push_back({.pairing_group = pairing_group({index, rail}),
                            .hardware_class = static_cast<int>(index)});
       pair_ranks_.push_back(rank);
@@ -136,10 +136,9 @@ std::optional<Round> NvlinkStage::next() {
   }
   if (std::optional<PairRound> pair_round = pairs_->next()) {
     pair_round_ = std::move(*pair_round);
-    Round round{.step = of_ == Of::kNodes ? "node" : "domain",
-                .transfer_s = topology_.on_gpus()
-                                  ? transfer_time_s(plan_.options.level, pair_round_.load)
-                                  : 0.05};
+    Round round{.step = of_ == Of::kNodes ? Step::kNode : Step::kDomain,
+                .transfer_s = topology_.traits().in_node_probe_s.value_or(
+                    transfer_time_s(plan_.options.level, pair_round_.load))};
     for (const auto& [a, b] : pair_round_.pairs) {
       round.probes.push_back({ProbeKind::kAllReduce, {pair_ranks_[a], pair_ranks_[b]}});
     }

@@ -8,7 +8,7 @@ namespace diag::locate {
 
 void PerNicTest::add(int rank, std::vector<int> partners, double healthy_busbw) {
   const RankInfo& info = topology_.ranks()[rank];
-  if (!topology_.on_gpus() || info.efa || info.nics.size() < 2) return;
+  if (!topology_.traits().on_gpus || info.efa || info.nics.size() < 2) return;
   std::erase_if(partners, [&](int partner) {
     return topology_.ranks()[partner].nics.size() != info.nics.size();
   });
@@ -16,7 +16,7 @@ void PerNicTest::add(int rank, std::vector<int> partners, double healthy_busbw) 
 }
 
 std::optional<Round> PerNicTest::next(double transfer_s) {
-  Round round{.step = "follow_up", .transfer_s = transfer_s};
+  Round round{.step = Step::kFollowUp, .transfer_s = transfer_s};
   running_.clear();
   std::set<int> busy;
   const auto is_free = [&](int rank) {

@@ -65,10 +65,10 @@ std::vector<Endpoint> RailStage::make_endpoints(const Exclusions& exclusions) {
   };
   std::map<int, std::map<Design, size_t>> designs;
   for (int rank = 0; rank < static_cast<int>(topology_.ranks().size()); ++rank) {
-    ++designs[topology_.ranks()[rank].rail][design_of(rank)];
+    ++designs[topology_.rail_of(rank)][design_of(rank)];
   }
   const auto judged_as = [&](int rank) {
-    const std::map<Design, size_t>& counts = designs[topology_.ranks()[rank].rail];
+    const std::map<Design, size_t>& counts = designs[topology_.rail_of(rank)];
     Design own = design_of(rank);
     size_t same_model = 0;
     for (const auto& [design, count] : counts) same_model += design.first == own.first ? count : 0;
@@ -182,7 +182,7 @@ std::optional<Round> RailStage::next() {
     finished_ = !pinned;
     return pinned;
   }
-  Round round{.step = pair_round_->load == Load::kSurvey ? "rail" : "follow_up",
+  Round round{.step = pair_round_->load == Load::kSurvey ? Step::kRail : Step::kFollowUp,
               .transfer_s = transfer_time_s(plan_.options.level, pair_round_->load)};
   round.probes.reserve(pair_round_->pairs.size());
   for (const auto& [a, b] : pair_round_->pairs) {

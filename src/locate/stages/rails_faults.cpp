@@ -102,7 +102,7 @@ std::vector<Fault> RailStage::endpoint_faults(FaultMode mode) const {
       whole.note = fmt::format("It is so on {} of its {} rails.", alike.size(), tested.size());
     }
     for (auto& [nics, own] : by_nics) {
-      if (fine_for_some.contains(nics) && topology_.on_gpus()) {
+      if (fine_for_some.contains(nics) && topology_.traits().on_gpus) {
         for (Fault& fault : own) {
           fault.scope = Scope::kGpu;
           fault.suspects.front().nic.reset();
@@ -127,7 +127,7 @@ std::string RailStage::rail_name(int pairing_group) const {
   int rail = 0;
   for (size_t endpoint = 0; endpoint < endpoints.size(); ++endpoint) {
     if (endpoints[endpoint].pairing_group != pairing_group) continue;
-    rail = topology_.ranks()[ranks_[endpoint]].rail;
+    rail = topology_.rail_of(ranks_[endpoint]);
     nics.insert(suspect(static_cast<int>(endpoint)).nic);
   }
   const bool one_name = nics.size() == 1 && *nics.begin();

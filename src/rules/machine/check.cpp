@@ -4,6 +4,7 @@
 #include "rules/machine/floors.hpp"
 #include "rules/machine/hardware.hpp"
 #include "rules/machine/version.hpp"
+#include "topology/topology.hpp"
 
 namespace diag::rules {
 namespace {
@@ -88,10 +89,9 @@ void check_hardware(const MachineType& type, const Report& report, const KnownFa
 // A GPU that is there but has no rank was not tested.
 void check_ranks(const MachineType& type, const Report& report, std::vector<Finding>& findings) {
   if (!type.gpus || !type.gpus->count || report.ranks.empty()) return;
-  std::map<std::string, int> ranks;
-  for (const Rank& rank : report.ranks) ++ranks[rank.node];
+  const topology::Topology topology(report);
   int most = 0;
-  for (const auto& entry : ranks) most = std::max(most, entry.second);
+  for (const auto& node : topology.nodes()) most = std::max<int>(most, node.ranks.size());
   const auto is_count = [](const Finding& finding) { return finding.id == "machine_gpu_count"; };
   if (most >= *type.gpus->count || std::any_of(findings.begin(), findings.end(), is_count)) return;
   findings.push_back(cluster_differs(

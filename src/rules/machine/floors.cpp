@@ -42,8 +42,7 @@ std::map<std::set<std::string>, double> readings_of(const Floor& floor, const Ma
                                                     const Report& report) {
   std::map<std::set<std::string>, std::vector<double>> best;
   for (const Measurement& measurement : report.measurements) {
-    // These steps change settings or the library.
-    if (measurement.step == "retry" || measurement.step == "libraries") continue;
+    if (is_experiment(measurement.step)) continue;
     if (measurement.collective != name_of(floor.collective)) continue;
     for (size_t i = 0; i < floor.sizes_bytes.size(); ++i) {
       // A size is rounded down to suit the number of ranks.

@@ -105,7 +105,7 @@ class BenchPass {
     std::optional<Measurement> shown;
     std::vector<double> times_us;
     for (const Comm& comm : comms_) {
-      Measurement one = measurement_of(comm, "bench");
+      Measurement one = measurement_of(comm, Step::kBench);
       set_time(one, average_us(one.rank_time_us, bench_.average));
       if (library_) one.round = repeat_;
       one.library = library_;
@@ -165,7 +165,7 @@ class BenchPass {
     }
     if (bench_.checks == 0) context_.skip("the data's correctness", "-c 0 turns the checks off");
     context_.sink.print(table_footer(bench_.collective, wrong_, busbw, check));
-    context_.complete({"bench"});
+    context_.complete({Step::kBench});
   }
 
   RunContext& context_;
@@ -182,7 +182,7 @@ class BenchPass {
 void run_bench(RunContext& context) {
   // A figure for fewer ranks than were asked for would pass for the real one.
   if (context.usable_ranks().size() < context.report.ranks.size()) {
-    return context.skip("the sweep", "a node failed the roll call");
+    return context.skip("the sweep", "a node failed the inventory");
   }
   if (context.options.libraries.size() < 2) {
     BenchPass(context, std::nullopt, 0).run();

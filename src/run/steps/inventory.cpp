@@ -1,5 +1,6 @@
 #include "base/text.hpp"
 #include "facts/facts.hpp"
+#include "report/shape.hpp"
 #include "rules/rules.hpp"
 #include "run/steps.hpp"
 
@@ -8,8 +9,9 @@ namespace {
 
 std::vector<Comm> node_leaders(const RunContext& context) {
   std::vector<Comm> leaders;
-  for (const auto& ranks : context.usable_nodes())
-    leaders.push_back(make_comm(context, {ranks.front()}));
+  for (const std::string& node : context.usable_nodes()) {
+    leaders.push_back(make_comm(context, {context.topology.ranks_on(node).front()}));
+  }
   return leaders;
 }
 
@@ -44,7 +46,8 @@ void gather_facts(RunContext& context, std::vector<Comm> leaders, const std::str
       take(node, leader.replies[0].facts.value());
     } else if (leader.failure->cause != control::Failure::Cause::kCulprit) {
       node.unknown[what] = leader.failure->attribution.error;
-      context.skip(what + " of " + node.name, leader.failure->attribution.error);
+      context.skip(
+          {what + " of " + node.name, leader.failure->attribution.error, std::vector{node.name}});
     }
   }
 }
@@ -60,7 +63,8 @@ void note_library(RunContext& context) {
 void note_gpus_without_rank(RunContext& context) {
   std::vector<std::string> nodes;
   size_t idle = 0;
-  for (const auto& ranks : context.usable_nodes()) {
+  for (const std::string& name : context.usable_nodes()) {
+    const std::vector<int>& ranks = context.topology.ranks_on(name);
     const Node& node = context.node_of(ranks[0]);
     if (node.gpus.size() <= ranks.size()) continue;
     nodes.push_back(node.name);
@@ -68,7 +72,7 @@ void note_gpus_without_rank(RunContext& context) {
   }
   if (idle == 0) return;
   const std::string what = fmt::format("{} of the GPUs on {}", idle, join_some(nodes));
-  context.skip(what, "they have no rank");
+  context.skip({what, "they have no rank", nodes});
   context.findings.push_back(
       {.id = "run_gpus_without_rank",
        .kind = Kind::kConfig,
@@ -81,12 +85,12 @@ void note_settings(RunContext& context) {
   // Again, since one of them depends on the library's version.
   context.overrides = choose_overrides(context.report, context.options);
   if (!context.overrides.empty()) context.findings.push_back(describe_overrides(context.overrides));
-  for (const Gap& gap : features_turned_off(context.report)) context.skip(gap.what, gap.reason);
+  for (const Gap& gap : features_turned_off(context.report)) context.skip(gap);
 }
 
 void note_limits_of_this_run(RunContext& context) {
-  if (context.on_gpu()) note_gpus_without_rank(context);
-  if (!context.on_gpu()) {
+  if (context.traits().on_gpus) note_gpus_without_rank(context);
+  if (!context.traits().on_gpus) {
     const bool asked = context.options.backend == BackendKind::kCpu;
     context.findings.push_back(
         {.id = "run_no_gpu",
@@ -121,8 +125,8 @@ void note_limits_of_this_run(RunContext& context) {
 }  // namespace
 
 void take_inventory(RunContext& context) {
-  context.announce(fmt::format("roll call: {} ranks on {} nodes", context.report.ranks.size(),
-                               context.report.nodes.size()));
+  context.announce(fmt::format(
+      "inventory: {}", describe(Shape{context.report.ranks.size(), context.report.nodes.size()})));
   context.save();
   context.coordinator.wait_for_agents();
   context.choose_backend(survey_backend(context));
@@ -134,21 +138,24 @@ void take_inventory(RunContext& context) {
   });
   context.report.run.settings = context.report.nodes[0].settings;
 
-  if (context.on_gpu()) context.overrides = choose_overrides(context.report, context.options);
+  if (context.traits().on_gpus)
+    context.overrides = choose_overrides(context.report, context.options);
   auto workers = each_alone(context, context.usable_ranks());
   perform(context, pointers_to(workers), worker::TaskKind::kOpen);
+  context.topology = topology::Topology(context.report);
   note_library(context);
-  if (context.on_gpu()) note_settings(context);
+  if (context.traits().on_gpus) note_settings(context);
   note_limits_of_this_run(context);
 
   for (const Finding& finding : rules::apply_rules(context.report)) {
     if (!rules::blocks_traffic(finding)) continue;
     for (const Suspect& suspect : finding.suspects) {
       context.coordinator.exclude(suspect.node);
-      context.skip("node " + suspect.node, "left out for finding " + finding.id);
+      context.skip({"node " + suspect.node, "left out for finding " + finding.id,
+                    std::vector{suspect.node}});
     }
   }
-  context.complete({"roll_call"});
+  context.complete({Step::kInventory});
 }
 
 void run_final_check(RunContext& context) {

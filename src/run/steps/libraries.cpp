@@ -21,7 +21,7 @@ struct Point {
 std::vector<Point> points_to_compare(const Report& report) {
   std::map<std::pair<Collective, uint64_t>, int> iterations;
   for (const Measurement& one : report.measurements) {
-    if (one.step != "world" || one.in_place) continue;
+    if (one.step != Step::kWorld || one.in_place) continue;
     iterations[{parse_name<Collective>(one.collective, "collective"), one.bytes}] =
         static_cast<int>(std::clamp(kLoop_s * 1e6 / one.time_us, 2.0, 20.0));
   }
@@ -47,7 +47,7 @@ void alternate_libraries(RunContext& context,
   for (Finding& finding : compare::compare_libraries(context.report, compare::kDefaultTolerance)) {
     context.findings.push_back(std::move(finding));
   }
-  context.complete({"libraries"});
+  context.complete({Step::kLibraries});
 }
 
 bool connect_with_library(RunContext& context, std::vector<Comm>& comms, int library) {
@@ -68,7 +68,7 @@ bool connect_with_library(RunContext& context, std::vector<Comm>& comms, int lib
 }
 
 void compare_two_libraries(RunContext& context) {
-  if (context.options.libraries.size() != 2) return;
+  if (context.options.bench) return;  // its own passes take turns
   const auto points = points_to_compare(context.report);
   if (points.empty() || context.usable_ranks().empty()) {
     return context.skip("the comparison of libraries", "the world sweep did not run");
@@ -84,7 +84,7 @@ void compare_two_libraries(RunContext& context) {
       measure(context, {{&comm, spec}});
       if (!comm.ok()) break;
       Measurement& one =
-          context.report.measurements.emplace_back(measurement_of(comm, "libraries"));
+          context.report.measurements.emplace_back(measurement_of(comm, Step::kLibraries));
       one.library = library;
       one.round = repeat;
       trouble = corruption_finding(context, comm);

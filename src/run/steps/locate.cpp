@@ -15,9 +15,9 @@ void drop_absent_nodes(RunContext& context) {
 
 void run_rounds(RunContext& context) {
   drop_absent_nodes(context);
-  std::vector<std::string> steps;
+  std::vector<Step> steps;
   while (const auto round = context.locator->next_round()) {
-    context.announce(fmt::format("{}: {} at once", round->step, round->probes.size()));
+    context.announce(fmt::format("{}: {} at once", name_of(round->step), round->probes.size()));
     const auto results = run_probes(context, *round, ++context.rounds);
     drop_absent_nodes(context);
     context.locator->record(*round, results);
@@ -30,7 +30,7 @@ void run_rounds(RunContext& context) {
 void locate_faults(RunContext& context) {
   locate::LocatorOptions options{context.options.level, context.report.run.backend.value(),
                                  context.options.link_floor_busbw};
-  if (!options.link_floor_busbw && context.machine && context.on_gpu()) {
+  if (!options.link_floor_busbw && context.machine && context.traits().on_gpus) {
     options.link_floor_busbw = context.machine->link_floor_busbw;
   }
   context.locator.emplace(context.report.nodes, context.report.ranks, options);

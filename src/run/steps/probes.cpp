@@ -20,13 +20,12 @@ bool reached_a_nic(const worker::Reply& reply) {
          });
 }
 
-// Past this size a probe gets no faster, and more iterations fill the time instead. An all_reduce
-// over an NVL72 rack reaches only 70% of its rate at 512 MiB.
+// Past this size a probe gets no faster, and more iterations fill the time instead.
 uint64_t saturating_bytes(const RunContext& context, const locate::Round& round) {
   const bool through_nvswitch = std::ranges::any_of(round.probes, [](const locate::Probe& probe) {
     return probe.kind == locate::ProbeKind::kAllReduce && probe.expected_busbw;
   });
-  return uint64_t{!context.on_gpu() ? 16U : through_nvswitch ? 4096U : 512U} << 20;
+  return through_nvswitch ? context.traits().largest_bytes : context.traits().link_probe_bytes;
 }
 
 class RoundRunner {
@@ -37,7 +36,7 @@ class RoundRunner {
         number_(number),
         largest_bytes_(std::min(context.buffer_limit_bytes(), saturating_bytes(context, round))),
         results_(round.probes.size()) {
-    const bool multi_node_nvlink = has_multi_node_nvlink(context.report);
+    const bool multi_node_nvlink = context.topology.has_multi_node_nvlink();
     for (const locate::Probe& probe : round.probes)
       comms_.push_back(comm_for(probe, multi_node_nvlink));
   }
@@ -62,7 +61,7 @@ class RoundRunner {
   Comm comm_for(const locate::Probe& probe, bool multi_node_nvlink) const {
     Comm comm = make_comm(context_, probe.ranks, Settings::kProbe);
     const bool over_nics = probe.kind == locate::ProbeKind::kLink && crosses_nodes(probe.ranks) &&
-                           round_.step != "domain" && context_.on_gpu();
+                           round_.step != Step::kDomain && context_.traits().on_gpus;
     for (size_t i = 0; over_nics && i < comm.setups.size(); ++i) {
       // Only where it matters, because any changed setting costs a fresh worker.
       if (multi_node_nvlink) comm.setups[i].overrides["NCCL_MNNVL_ENABLE"] = "0";
@@ -124,7 +123,7 @@ class RoundRunner {
     if (spec.collective == Collective::kBroadcast) {
       spec.lead_in_bytes = std::min(kLeadInBytes, spec.bytes);
     }
-    if (context_.on_gpu() && crosses_nodes(op.comm->ranks)) {
+    if (context_.traits().on_gpus && crosses_nodes(op.comm->ranks)) {
       for (const int rank : op.comm->ranks) {
         spec.sample_gpu = context_.sampled_under_load.insert(rank).second || spec.sample_gpu;
       }
@@ -180,7 +179,8 @@ class RoundRunner {
     for (const worker::Reply& reply : comm.replies) {
       result.paths.push_back(reply.path.value_or(TrafficPath{}));
     }
-    if (context_.on_gpu() && is_link(i) && !comm.no_blame) keep_if_slowest(comm, reading.busbw);
+    if (context_.traits().on_gpus && is_link(i) && !comm.no_blame)
+      keep_if_slowest(comm, reading.busbw);
     context_.report.measurements.push_back(std::move(reading));
   }
 
@@ -226,18 +226,6 @@ class RoundRunner {
 std::vector<locate::ProbeResult> run_probes(RunContext& context, const locate::Round& round,
                                             int round_number) {
   return RoundRunner(context, round, round_number).run();
-}
-
-bool has_multi_node_nvlink(const Report& report) {
-  std::map<std::string, const Node*> first_member;
-  for (const Node& node : report.nodes) {
-    if (node.labels.contains("clique")) return true;
-    for (const Gpu& gpu : node.gpus) {
-      if (gpu.clique && first_member.emplace(*gpu.clique, &node).first->second != &node)
-        return true;
-    }
-  }
-  return false;
 }
 
 }  // namespace diag::run

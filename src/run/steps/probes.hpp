@@ -8,7 +8,4 @@ namespace diag::run {
 std::vector<locate::ProbeResult> run_probes(RunContext& context, const locate::Round& round,
                                             int round_number);
 
-// Whether the GPUs of several nodes share an NVLink domain.
-bool has_multi_node_nvlink(const Report& report);
-
 }  // namespace diag::run

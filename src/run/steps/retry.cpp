@@ -47,7 +47,7 @@ std::vector<const Feature*> likeliest_first(const RunContext& context, const Ret
   const size_t nodes = count_nodes(context, failing);
   std::vector<const Feature*> features;
   if (nodes > 1) features.push_back(&kGpuDirect);
-  if (nodes > 1 && has_multi_node_nvlink(context.report)) features.push_back(&kMnnvl);
+  if (nodes > 1 && context.topology.has_multi_node_nvlink()) features.push_back(&kMnnvl);
   // NVLS needs P2P, so turning P2P off first would hide which of the two it is.
   if (nodes < failing.ranks.size()) features.insert(features.end(), {&kNvls, &kPeerToPeer});
   features.insert(failing.kind == Kind::kCorruption ? features.begin() : features.end(), &kLl128);
@@ -125,7 +125,8 @@ Attempt attempt(RunContext& context, const RetryCase& failing, const Feature* wi
   measure(context, {{&comm, spec}});
   disconnect(context, {&comm});
   if (!comm.ok()) return Attempt::kFailed;
-  Measurement& reading = context.report.measurements.emplace_back(measurement_of(comm, "retry"));
+  Measurement& reading =
+      context.report.measurements.emplace_back(measurement_of(comm, Step::kRetry));
   set_time(reading, std::ranges::max(reading.rank_time_us));
   if (reading.wrong.value_or(0) > 0 || reading.busbw < 1.5 * failing.busbw) return Attempt::kFailed;
   return used_the_same_nics(context, failing, comm) ? Attempt::kPassed : Attempt::kOtherNics;
@@ -164,7 +165,6 @@ void retry(RunContext& context, const Finding& finding, const RetryCase& failing
 }  // namespace
 
 void retry_without_features(RunContext& context) {
-  if (!context.on_gpu()) return;
   size_t retried = 0;
   for (const Finding& finding : context.symptoms()) {
     // A process that was killed, stopped or never set up has nothing to do with NCCL's features.
@@ -183,7 +183,7 @@ void retry_without_features(RunContext& context) {
                           "only the first three are retried");
     }
     retry(context, finding, *failing);
-    context.complete({"retry"});
+    context.complete({Step::kRetry});
   }
 }
 

@@ -15,24 +15,20 @@ enum class Window { kWorking, kNotInLibrary, kUnsupportedHere, kSilentlyNot, kFa
 DIAG_NAME_ENUM(Window, "working", "not_in_library", "unsupported_here", "silently_not", "failed",
                "hung")
 
-// Symmetric memory reaches as far as NVLink does: one node, or one clique of nodes.
+// Symmetric memory reaches as far as NVLink does.
 std::vector<Comm> nvlink_domains(RunContext& context) {
-  std::map<std::string, std::vector<int>> domains;
-  for (const auto& ranks : context.usable_nodes()) {
-    const Node& node = context.node_of(ranks[0]);
-    // Without peer access NCCL 2.32 would register the window over the network instead.
-    if (const auto setting = setting_against(node, NcclFeature::kWindows)) {
-      context.skip(kWhat, *setting + " turns it off");
-      context.report.coverage.window_registration = name_of(Window::kUnsupportedHere);
-      continue;
-    }
-    const bool in_clique = !node.gpus.empty() && node.gpus[0].clique &&
-                           !setting_against(node, NcclFeature::kMultiNodeNvlink);
-    auto& domain = domains[in_clique ? "clique " + *node.gpus[0].clique : node.name];
-    domain.insert(domain.end(), ranks.begin(), ranks.end());
-  }
+  std::vector<std::string> nodes = context.usable_nodes();
+  // Without peer access NCCL 2.32 would register the window over the network instead.
+  std::erase_if(nodes, [&](const std::string& name) {
+    const auto setting =
+        setting_against(context.node_of(context.topology.ranks_on(name)[0]), NcclFeature::kWindows);
+    if (!setting) return false;
+    context.skip(kWhat, *setting + " turns it off");
+    context.report.coverage.window_registration = name_of(Window::kUnsupportedHere);
+    return true;
+  });
   std::vector<Comm> comms;
-  for (const auto& [name, ranks] : domains) {
+  for (const auto& ranks : context.topology.nvlink_domains(nodes)) {
     Comm& comm = comms.emplace_back(make_comm(context, ranks, Settings::kProbe));
     comm.no_blame = true;
     for (worker::WorkerSetup& setup : comm.setups) setup.log_tuning = true;
@@ -113,9 +109,8 @@ void report_trouble(RunContext& context, Window outcome, const std::vector<const
 }  // namespace
 
 void probe_windows(RunContext& context) {
-  if (!context.on_gpu()) return;
   if (context.options.level == Level::kQuick) return context.skip(kWhat, "not at level quick");
-  if (context.usable_nodes().empty()) return context.skip(kWhat, "no node is whole");
+  if (context.usable_nodes().empty()) return context.skip(kWhat, "no node is usable");
   auto comms = nvlink_domains(context);
   if (comms.empty()) return;
   context.announce(fmt::format("window: {} at once", comms.size()));
@@ -145,7 +140,7 @@ void probe_windows(RunContext& context) {
     }
     by_outcome[outcome].push_back(&comm);
     if (!comm.ok()) continue;
-    context.report.measurements.push_back(measurement_of(comm, "window"));
+    context.report.measurements.push_back(measurement_of(comm, Step::kWindow));
     if (const auto corruption = corruption_finding(context, comm))
       context.findings.push_back(*corruption);
     if (outcome == Window::kWorking && !comm.replies[0].used_symmetric_kernel) {
@@ -159,7 +154,7 @@ void probe_windows(RunContext& context) {
     if (outcome == Window::kNotInLibrary) context.skip(kWhat, "it needs NCCL 2.27 or later");
     if (outcome >= Window::kSilentlyNot) report_trouble(context, outcome, members, ops.size());
   }
-  context.complete({"window"});
+  context.complete({Step::kWindow});
 }
 
 }  // namespace diag::run

@@ -79,7 +79,7 @@ class WorldSweep {
                     "it failed beside another fault");
     }
     if (!under_site_settings_) measure_floors();
-    context_.complete({"world"});
+    context_.complete({Step::kWorld});
   }
 
   // A site may choose an algorithm that only some collectives have. Any job needs all_reduce.
@@ -105,7 +105,8 @@ class WorldSweep {
   void exclude(const std::string& node, const Finding& finding) {
     if (!context_.coordinator.is_usable(node)) return;
     context_.coordinator.exclude(node);
-    context_.skip("node " + node + " in the world sweep", "left out for finding " + finding.id);
+    context_.skip({"node " + node + " in the world sweep", "left out for finding " + finding.id,
+                   std::vector{node}});
   }
 
   // A culprit's whole node, because unequal nodes can hang NCCL, and its other GPUs may still use
@@ -148,13 +149,13 @@ class WorldSweep {
   }
 
   double budget_s(Collective collective) const {
-    return (is_main(collective) ? 1.0 : 0.25) * (context_.on_gpu() ? 3 : 1);
+    return (is_main(collective) ? 1.0 : 0.25) * context_.traits().sweep_s;
   }
 
   bool measure_one(Comm& comm, const worker::MeasureSpec& spec) {
     measure(context_, {{&comm, spec}});
     if (!comm.ok()) return false;
-    context_.report.measurements.push_back(measurement_of(comm, "world"));
+    context_.report.measurements.push_back(measurement_of(comm, Step::kWorld));
     corruption_ = corruption_finding(context_, comm);
     return !corruption_;
   }
@@ -172,8 +173,8 @@ class WorldSweep {
     const double start_s = now_s();
     double timed_s = 0;
     const uint64_t largest_bytes =
-        std::min(context_.buffer_limit_bytes(), uint64_t{context_.on_gpu() ? 4096U : 16U} << 20);
-    double expected_s = context_.on_gpu() ? 0.001 : 1;
+        std::min(context_.buffer_limit_bytes(), context_.traits().largest_bytes);
+    double expected_s = context_.traits().first_guess_s;
     if (collective == Collective::kAllReduce &&
         !measure_one(comm, spec_for(collective, kLatencySizeBytes, expected_s))) {
       return false;
@@ -184,7 +185,7 @@ class WorldSweep {
       expected_s = 4 * comm.rate_of(spec).seconds;
       // NCCL connects at a size's first use, which can take seconds and must not end the sweep.
       timed_s += 2 * spec.iterations * comm.rate_of(spec).seconds;
-      const double spent_s = context_.on_gpu() ? timed_s : now_s() - start_s;
+      const double spent_s = context_.traits().warmups > 0 ? timed_s : now_s() - start_s;
       if (spent_s + 2 * expected_s > budget_s(collective)) break;
     }
     if (context_.options.level == Level::kFull) {
@@ -200,14 +201,15 @@ class WorldSweep {
 
   // Under the conditions for which they were published.
   void measure_floors() {
-    if (!context_.machine || !context_.on_gpu()) return;
+    if (!context_.machine || !context_.traits().on_gpus) return;
     const auto nodes = context_.usable_nodes();
     const int count = static_cast<int>(nodes.size());
     for (const rules::Floor& floor :
          rules::floors_to_measure(*context_.machine, context_.report, count)) {
       std::vector<int> ranks;
-      for (int i = 0; i < floor.nodes; ++i)
-        ranks.insert(ranks.end(), nodes[i].begin(), nodes[i].end());
+      for (int i = 0; i < floor.nodes; ++i) {
+        std::ranges::copy(context_.topology.ranks_on(nodes[i]), std::back_inserter(ranks));
+      }
       Comm comm = make_comm(context_, ranks);
       connect(context_, {&comm});
       for (const uint64_t bytes : floor.sizes_bytes) {

@@ -29,7 +29,7 @@ TEST(Run, VerifiesEveryCollectiveAndSaysThatNoGpuWasTested) {
   std::set<std::string> collectives;
   for (const Measurement& one : report.measurements) {
     EXPECT_EQ(one.wrong, 0);
-    if (one.step == "world") collectives.insert(one.collective);
+    if (one.step == Step::kWorld) collectives.insert(one.collective);
   }
   EXPECT_EQ(collectives.size(), 9);
   EXPECT_EQ(report.run.settings.at("NCCL_ALGO"), "Ring");

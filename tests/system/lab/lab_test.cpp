@@ -43,7 +43,7 @@ class Lab : public testing::Test {
 
 size_t ranks_in_world(const Report& report) {
   const Measurement& last = report.measurements.back();
-  return last.step == "world" ? last.ranks.size() : 0;
+  return last.step == Step::kWorld ? last.ranks.size() : 0;
 }
 
 TEST_F(Lab, AHealthyClusterPassesDespiteDockerBridgesAndGetsTheUsersSettings) {
@@ -74,8 +74,9 @@ TEST_F(Lab, ASlowNicIsNamedWithItsDirectionAndItsNodeLeftOut) {
 
 TEST_F(Lab, ACablePulledAfterItsOwnTestIsStillFound) {
   LiveRun run = launch();
-  run.wait_until(
-      [](const Report& report) { return std::ranges::count(report.coverage.steps, "rail") > 0; });
+  run.wait_until([](const Report& report) {
+    return std::ranges::count(report.coverage.steps, Step::kRail) > 0;
+  });
   lab("pull node02 rail0");
   EXPECT_EQ(run.wait(), 1) << run.output();
   EXPECT_THAT(failures_of(run.report()), ElementsAre("unreachable nic node02:2/rail0"));

@@ -51,7 +51,7 @@ TEST_P(Healthy, APluginThatCannotStartTwice) { expect_pass("efa", 2, {"rdmap34s0
 TEST_P(Healthy, AnNvlinkDomainOfTwoNodes) {
   run(2, 2, "run --level quick", {{"STANDIN_MNNVL", "1"}});
   EXPECT_THAT(findings(), IsEmpty());
-  EXPECT_THAT(report.coverage.steps, Contains("domain"));
+  EXPECT_THAT(report.coverage.steps, Contains(Step::kDomain));
   EXPECT_THAT(report.ranks[3].path.value().transports,
               testing::IsSupersetOf({"P2P/MNNVL", "NET/IB"}));
 }

@@ -65,7 +65,7 @@ TEST(OnStandins, AFirstAlltoallHasTimeToConnectToEveryPeer) {
 TEST(OnStandins, LatencyIsThatOfTheBestIteration) {
   const auto [code, report, output] = run_on_standins(
       2, "run --level quick", "", {{"STANDIN_LATENCY_US", "1000"}, {"STANDIN_NIC_MBPS", "8"}});
-  const auto link = std::ranges::find(report.measurements, "rail", &Measurement::step);
+  const auto link = std::ranges::find(report.measurements, Step::kRail, &Measurement::step);
   ASSERT_NE(link, report.measurements.end()) << output;
   EXPECT_NEAR(link->latency_us.value(), 3001, 0.5);
 }

@@ -20,7 +20,7 @@ Report two_nodes(BackendKind backend = BackendKind::kNccl) {
   return report;
 }
 
-Measurement timed(const char* step, const char* collective, uint64_t bytes, double time_us) {
+Measurement timed(Step step, const char* collective, uint64_t bytes, double time_us) {
   const double bandwidth = bytes / 1e3 / time_us;
   return {.step = step,
           .collective = collective,
@@ -38,7 +38,7 @@ Report swept(const std::function<double(uint64_t bytes, bool in_place)>& factor,
   for (uint64_t bytes = 1024; bytes <= 1024 * kMib; bytes *= 4) {
     for (const bool in_place : {false, true}) {
       report.measurements.push_back(
-          timed("bench", "all_reduce", bytes, (20 + bytes / 40e3) * factor(bytes, in_place)));
+          timed(Step::kBench, "all_reduce", bytes, (20 + bytes / 40e3) * factor(bytes, in_place)));
       report.measurements.back().in_place = in_place;
     }
   }
@@ -77,7 +77,7 @@ TEST(Compare, NamesTheOneSlowerSizeButNotALoneOutlier) {
 TEST(Compare, ASingleReadingNeedsItsMedianIterationToAgree) {
   const auto world = [](double time_us, double median_us) {
     Report report = two_nodes();
-    report.measurements = {timed("world", "all_reduce", kMib, time_us)};
+    report.measurements = {timed(Step::kWorld, "all_reduce", kMib, time_us)};
     report.measurements[0].spread = Spread{.median_us = median_us};
     return report;
   };
@@ -95,7 +95,7 @@ TEST(Compare, AStallInOnePlacementNeitherHidesALossNorMakesOne) {
   const auto bench = [](const std::array<std::array<double, 2>, 2>& placements) {
     Report report = two_nodes(BackendKind::kCpu);
     for (const auto& [time_ms, stdev_ms] : placements) {
-      Measurement m = timed("bench", "all_reduce", kMib, 1000 * time_ms);
+      Measurement m = timed(Step::kBench, "all_reduce", kMib, 1000 * time_ms);
       m.in_place = !report.measurements.empty();
       m.iterations = 3;
       m.spread = Spread{.median_us = m.time_us, .stdev_us = 1000 * stdev_ms};
@@ -135,8 +135,8 @@ TEST(Compare, ProbesMatchAsAPopulationWhateverTheirSize) {
     for (int i = 0; i < 100; ++i) {
       const uint64_t bytes = 2 * kMib + random() % kMib;
       report.measurements.push_back(
-          timed("rail", "broadcast", bytes, bytes / 1e3 / busbw * noise(random)));
-      report.measurements.push_back(timed("follow_up", "broadcast", bytes, random()));
+          timed(Step::kRail, "broadcast", bytes, bytes / 1e3 / busbw * noise(random)));
+      report.measurements.push_back(timed(Step::kFollowUp, "broadcast", bytes, random()));
     }
     return report;
   };
@@ -215,7 +215,7 @@ Report alternated(std::mt19937& random, double factor_at_1_mib) {
       double time_us = (20 + bytes / 40e3) * (1 + 0.1 * round) * noise(random);
       if (turn == static_cast<int>(random() % 10) && round == 3) time_us *= 3;
       if (turn % 2 == 1 && bytes == kMib) time_us *= factor_at_1_mib;
-      report.measurements.push_back(timed("libraries", "all_reduce", bytes, time_us));
+      report.measurements.push_back(timed(Step::kLibraries, "all_reduce", bytes, time_us));
       report.measurements.back().round = round;
       report.measurements.back().library = turn % 2;
     }

@@ -56,7 +56,9 @@ TEST_F(Facts, AHangingCallCostsOneFact) {
   const Node node = collect("hang call=nvmlDeviceGetSerial");
   ASSERT_EQ(node.gpus.size(), 2U);
   for (const Gpu& gpu : node.gpus) {
-    EXPECT_THAT(gpu.unknown, ElementsAre(Pair("serial", "NVML did not answer in time")));
+    EXPECT_THAT(
+        gpu.unknown,
+        ElementsAre(Pair("serial", testing::Field(&Unknown::code, Unknown::Code::kNvmlTimeout))));
     EXPECT_EQ(gpu.serial, std::nullopt);
     EXPECT_EQ(gpu.nvlinks->active, 18);  // read after it
   }
@@ -69,8 +71,10 @@ TEST_F(Facts, AnErrorIsUnknownAndNeverZero) {
                       "error call=nvmlDeviceGetNvLinkState code=999")
                       .gpus[0];
   EXPECT_FALSE(gpu.memory || gpu.nvlinks || gpu.fault);
-  EXPECT_THAT(gpu.unknown, ElementsAre(Pair("memory", HasSubstr("Not Supported")),
-                                       Key("nvlink_errors"), Key("nvlinks")));
+  EXPECT_THAT(
+      gpu.unknown,
+      ElementsAre(Pair("memory", testing::Field(&Unknown::text, HasSubstr("Not Supported"))),
+                  Key("nvlink_errors"), Key("nvlinks")));
 }
 
 TEST_F(Facts, LinksAfterOneThatIsDownAreStillCounted) {
@@ -162,7 +166,8 @@ TEST(Topology, FunctionsThatManageNvswitchesAreNoNics) {
 
 TEST_F(Facts, WithoutNvmlTheBusGivesTheGpus) {
   const Node node = collect("error call=nvmlInit_v2 code=18");
-  EXPECT_THAT(node.unknown.at("nvml"), HasSubstr("version mismatch"));
+  EXPECT_THAT(node.unknown.at("nvml").text, HasSubstr("version mismatch"));
+  EXPECT_EQ(Json(node).get<Node>().unknown.at("nvml").code, Unknown::Code::kVersionMismatch);
   ASSERT_EQ(node.gpus.size(), 2U);
   EXPECT_THAT(node.gpus[0].nearest_nics, ElementsAre("mlx5_0"));
   EXPECT_FALSE(node.gpus[0].nvlinks);

@@ -120,7 +120,7 @@ TEST(RealSysfsTrees, ACounterThatIsNoNumberIsUnknownAndNotZero) {
   const Node node = real_tree("node-exporter-fixture-i40iw-mlx4");
   ASSERT_THAT(devices_of(node), ElementsAre("i40iw0 10", "mlx4_0 80"));
   EXPECT_EQ(node.rdma[0].ports[0].errors, std::nullopt);
-  EXPECT_THAT(node.rdma[0].unknown.at("port 1 errors"), HasSubstr("link_downed"));
+  EXPECT_THAT(node.rdma[0].unknown.at("port 1 errors").text, HasSubstr("link_downed"));
 }
 
 struct RealLog {

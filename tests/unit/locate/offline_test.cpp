@@ -20,7 +20,7 @@ Report all_pairs(int nodes, const std::function<double(int, int)>& busbw) {
     report.ranks.push_back({.rank = a, .node = node_name(a)});
     for (int b = a + 1; b < nodes; ++b) {
       for (int row = 0; row < 4 && busbw(a, b) > 0; ++row) {
-        report.measurements.push_back({.step = "import",
+        report.measurements.push_back({.step = Step::kImport,
                                        .collective = "alltoall",
                                        .bytes = row < 2 ? 1024U : 1U << 30,
                                        .ranks = {a, b},

@@ -92,7 +92,7 @@ TEST(Shapes, AnNvlinkDomainIsTestedAcrossItsNodes) {
     for (Gpu& gpu : cluster.nodes[node].gpus) gpu.clique = node % 2 == 0 ? "even" : "odd";
   }
   cluster.before_round = [&](int, const locate::Round& round) {
-    cluster.gpus[13].nvlink = round.step == "domain" ? 0.5 : 1;
+    cluster.gpus[13].nvlink = round.step == Step::kDomain ? 0.5 : 1;
     for (const locate::Probe& probe : round.probes) {
       if (probe.kind == locate::ProbeKind::kLink) continue;
       EXPECT_EQ(cluster.node_of(probe.ranks.front()) % 2, cluster.node_of(probe.ranks.back()) % 2);
@@ -107,7 +107,9 @@ TEST(Shapes, ACliqueIsNoDomainWhenMultiNodeNvlinkIsOff) {
     node.settings["NCCL_MNNVL_ENABLE"] = "0";
     for (Gpu& gpu : node.gpus) gpu.clique = "rack";
   }
-  cluster.before_round = [](int, const locate::Round& round) { EXPECT_NE(round.step, "domain"); };
+  cluster.before_round = [](int, const locate::Round& round) {
+    EXPECT_NE(round.step, Step::kDomain);
+  };
   EXPECT_THAT(briefs(cluster.diagnose().findings), IsEmpty());
 }
 
@@ -420,7 +422,7 @@ TEST(Course, TheLevelsCoverWhatTheySay) {
   Cluster even(sim::lab_design(8), 1);
   int rail_rounds = 0;
   even.before_round = [&](int, const locate::Round& round) {
-    rail_rounds += round.step == "rail" ? 1 : 0;
+    rail_rounds += round.step == Step::kRail ? 1 : 0;
   };
   EXPECT_EQ(coverage_of(even, Level::kFull).paths->tested, 56);
   EXPECT_EQ(rail_rounds, 7);
@@ -493,7 +495,7 @@ TEST(Course, RepeatsCatchANicThatOnlyEverDips) {
   Cluster cluster(sim::lab_design(8), 1);
   int rail_rounds = 0;
   cluster.before_round = [&](int, const locate::Round& round) {
-    cluster.nic(5).send = round.step == "rail" && ++rail_rounds % 3 == 0 ? 0.5 : 1;
+    cluster.nic(5).send = round.step == Step::kRail && ++rail_rounds % 3 == 0 ? 0.5 : 1;
   };
   locate::Locator locator(cluster.nodes, cluster.ranks, {.backend = BackendKind::kCpu});
   EXPECT_THAT(briefs(cluster.run(locator).findings, Severity::kInfo), ElementsAre("info dip"));

@@ -21,7 +21,7 @@ Report ring(int nodes) {
     if (rank % 2 == 0)
       report.nodes.push_back({.name = node, .gpus = {{.pci = "1b", .numa_node = 0}}});
     report.ranks.push_back({.rank = rank, .node = node, .local_rank = rank % 2});
-    report.measurements.push_back({.step = "rail",
+    report.measurements.push_back({.step = Step::kRail,
                                    .collective = "broadcast",
                                    .ranks = {rank, (rank + 2) % (2 * nodes)},
                                    .busbw = 48,
@@ -72,7 +72,7 @@ TEST(Text, AHealthyClusterOfAnySizeFitsOneScreen) {
   for (int i = 0; i < 50; ++i) {
     report.findings.push_back(fault(Scope::kNode, {"n1"}, Severity::kInfo));
     report.coverage.not_tested.push_back({"what", std::to_string(i)});
-    report.measurements.push_back({.step = "world", .collective = std::to_string(i)});
+    report.measurements.push_back({.step = Step::kWorld, .collective = std::to_string(i)});
   }
   const std::string text = render_text(report, false);
   EXPECT_THAT(text, testing::StartsWith("PASS"));
@@ -102,7 +102,7 @@ TEST(Formats, HostileTextStaysText) {
   finding.id = finding.summary = finding.action = hostile;
   finding.evidence[hostile] = {hostile};
   report.coverage.not_tested = {{hostile, hostile}};
-  report.measurements.push_back({.step = "import",
+  report.measurements.push_back({.step = Step::kImport,
                                  .collective = hostile,
                                  .bytes = 8,
                                  .type = hostile,

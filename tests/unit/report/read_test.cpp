@@ -11,7 +11,8 @@ Report readable_report() {
   report.nodes = {{.name = "a"}};
   report.ranks = {{.rank = 0, .node = "a"}, {.rank = 1, .node = "a"}};
   report.findings = {{.id = "x", .summary = R"(says "}], {"schema_version": \)", .action = "a"}};
-  report.measurements = {{.step = "world", .collective = "reduce", .ranks = {0, 1}, .busbw = 0.1}};
+  report.measurements = {
+      {.step = Step::kWorld, .collective = "reduce", .ranks = {0, 1}, .busbw = 0.1}};
   return report;
 }
 

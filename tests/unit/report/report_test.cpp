@@ -25,7 +25,7 @@ TEST(ReportFile, KeepsFiguresUnroundedAndUnknownsUnknown) {
   const test::TempDir folder;
   Report report = report_with(Severity::kWarn, true);
   report.findings[0].summary = "not UTF-8: \xff";
-  report.measurements.push_back({.step = "world", .collective = "reduce", .busbw = 1.0 / 3});
+  report.measurements.push_back({.step = Step::kWorld, .collective = "reduce", .busbw = 1.0 / 3});
   write_report(report, folder / "report.json");
   const Report read = test::read_valid_report(folder / "report.json");
   EXPECT_EQ(read.measurements.at(0).busbw, 1.0 / 3);

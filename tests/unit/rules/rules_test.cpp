@@ -111,12 +111,11 @@ TEST_F(NoFalseAlarm, OnTheCpuBackendForWhatOnlyNcclNeeds) {
   EXPECT_THAT(now(), IsEmpty());
 }
 
-TEST_F(NoFalseAlarm, ForAGpuSharedOnPurposeOrInImportedLogs) {
+TEST_F(NoFalseAlarm, ForAGpuSharedOnPurposeOrNodesWithoutFacts) {
   take_inventory();
   report.ranks[1].device.pci = report.ranks[0].device.pci;
-  report.run.arguments = {"run", "--share-gpu"};
+  report.run.options = {{.share_gpu = true}};
   EXPECT_THAT(now(), IsEmpty());
-  report.run = {.command = "import"};
   for (Node& node : report.nodes) node = {.name = node.name};
   Finding stranger = symptom(Kind::kHang, Scope::kRank, {0});
   stranger.suspects.push_back({.node = "not listed", .rank = 99});

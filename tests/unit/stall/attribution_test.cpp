@@ -83,7 +83,7 @@ std::vector<Finding> findings_after(const std::vector<std::pair<int, worker::Rep
   for (int i = 0; i < 6; ++i) ranks[i] = {i, std::string(1, static_cast<char>('a' + i / 2))};
   ProcessFailures log;
   for (const auto& [rank, reply] : faults) log.add({rank, ranks[rank].node, 0, reply});
-  return log.findings(ranks);
+  return log.findings(topology::Topology({}, ranks, BackendKind::kNccl), ranks);
 }
 
 const worker::Reply kSilent{.outcome = worker::Outcome::kLost, .error = std::string(kSilence)};

@@ -56,7 +56,7 @@ TEST(LogLine, GivesUpDetailButNeverAFinding) {
     report.ranks.push_back({rank, report.nodes.back().name});
   }
   report.measurements.assign(
-      300, {.step = "world", .collective = "all_reduce", .type = "float", .ranks = {0, 1}});
+      300, {.step = Step::kWorld, .collective = "all_reduce", .type = "float", .ranks = {0, 1}});
 
   const test::TempDir dir;
   for (const auto& [limit, left_out] : std::vector<std::pair<size_t, std::string>>{

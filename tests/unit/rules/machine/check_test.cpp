@@ -47,7 +47,7 @@ class MachineCheck : public testing::Test {
   }
 
   void measure(uint64_t bytes, double busbw, const std::vector<int>& ranks = {0, 1, 2, 3}) {
-    report.measurements.push_back({.step = "world",
+    report.measurements.push_back({.step = Step::kWorld,
                                    .collective = "all_gather",
                                    .bytes = bytes,
                                    .ranks = ranks,
