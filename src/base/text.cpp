@@ -40,6 +40,21 @@ bool older_than(const std::optional<std::string>& version, const std::string& ot
   return version && strverscmp(version->c_str(), other.c_str()) < 0;
 }
 
+std::vector<std::string> wrap(std::string_view text, size_t width) {
+  std::vector<std::string> lines;
+  while (text.size() > width) {
+    size_t end = text.rfind(' ', width);
+    if (end == text.npos || end == 0) {
+      end = width;
+      while (end > 1 && (text[end] & 0xc0) == 0x80) --end;  // not inside a UTF-8 character
+    }
+    lines.emplace_back(text.substr(0, end));
+    text = trim(text.substr(end));
+  }
+  if (!text.empty()) lines.emplace_back(text);
+  return lines;
+}
+
 std::string format_bytes(uint64_t bytes) {
   constexpr std::array kUnits = {"B", "KiB", "MiB", "GiB", "TiB"};
   auto value = static_cast<double>(bytes);

@@ -31,6 +31,8 @@ std::optional<T> parse_number(std::string_view text) {
 // Compares "2.22.3" with "2.23.4". False if the version is unknown.
 bool older_than(const std::optional<std::string>& version, const std::string& other);
 
+// Lines of at most `width` bytes, broken at spaces where there are any.
+std::vector<std::string> wrap(std::string_view text, size_t width);
 // "8 MiB", "1.5 KiB", "12 B".
 std::string format_bytes(uint64_t bytes);
 // Safe for one line of a terminal: control characters, escapes included, are spelled out.

@@ -35,15 +35,13 @@ Finding slower_finding(const std::vector<Change>& slower, const Comparison& comp
   for (const Change& change : slower) {
     if (change.bytes) sizes.insert(*change.bytes);
   }
-  Finding finding{
-      .id = "regression",
-      .kind = Kind::kRegression,
-      .summary = fmt::format("{}: {:.0f}% less bandwidth", worst.series, -100 * worst.change),
-      .evidence = {{"old_busbw", worst.old_busbw},
-                   {"new_busbw", worst.new_busbw},
-                   {"change", worst.change},
-                   {"noise", worst.noise}},
-      .action = "Hold the change back. Undo one difference at a time and compare again."};
+  Finding finding = make_finding(
+      "regression",
+      {.summary = fmt::format("{}: {:.0f}% less bandwidth", worst.series, -100 * worst.change),
+       .evidence = {{"old_busbw", worst.old_busbw},
+                    {"new_busbw", worst.new_busbw},
+                    {"change", worst.change},
+                    {"noise", worst.noise}}});
   if (worst.bytes) {
     finding.summary += " at " + format_bytes(*worst.bytes);
     finding.evidence["bytes"] = *worst.bytes;
@@ -145,23 +143,18 @@ std::vector<Finding> compare_libraries(const Report& report, double tolerance) {
   const Comparison comparison = library_comparison(report, tolerance);
   if (!comparison.findings.empty()) return comparison.findings;
   if (comparison.compared == 0) {
-    return {{.id = "libraries_not_compared",
-             .kind = Kind::kRegression,
-             .severity = Severity::kWarn,
-             .summary = "The two libraries have no measurement in common",
-             .action = "Do not upgrade on this run. Mend what stopped it, and run it again."}};
+    return {make_finding("libraries_not_compared",
+                         {.summary = "The two libraries have no measurement in common"})};
   }
-  return {{.id = "libraries_compared",
-           .kind = Kind::kRegression,
-           .severity = Severity::kInfo,
-           .summary = fmt::format("The second library is not measurably slower in {}, {} of "
-                                  "them too noisy to show a loss of {:g}%",
-                                  count_of(comparison.compared, "comparison"), comparison.too_noisy,
-                                  200 * tolerance),
-           .evidence = {{"compared", comparison.compared},
-                        {"too_noisy", comparison.too_noisy},
-                        {"faster", comparison.changes.size()}},
-           .action = "None."}};
+  return {make_finding(
+      "libraries_compared",
+      {.summary = fmt::format("The second library is not measurably slower in {}, {} of "
+                              "them too noisy to show a loss of {:g}%",
+                              count_of(comparison.compared, "comparison"), comparison.too_noisy,
+                              200 * tolerance),
+       .evidence = {{"compared", comparison.compared},
+                    {"too_noisy", comparison.too_noisy},
+                    {"faster", comparison.changes.size()}}})};
 }
 
 double parse_tolerance(std::string_view text) {

@@ -155,7 +155,7 @@ void Coordinator::conclude(Exchange& exchange) {
       const stall::RankStatus& culprit = exchange.statuses[position];
       if (group.no_blame && !stall::self_evident(culprit.reply)) continue;
       blame(culprit);
-      faults_.add_evidence(culprit.node, group.failure->attribution.evidence);
+      faults_.add_attribution(culprit.node, group.failure->attribution);
     }
   }
   group.replies.clear();

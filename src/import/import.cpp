@@ -175,12 +175,9 @@ Report Importer::finish() {
   std::ranges::move(locate::diagnose_offline(report, state.failed_pairs),
                     std::back_inserter(report.findings));
   if (!state.unread.empty()) {
-    Finding finding{
-        .id = "log_unread",
-        .kind = Kind::kConfig,
-        .severity = Severity::kWarn,
-        .summary = "Could not read " + count_of(state.unread.size(), "part") + " of the input",
-        .action = "Look at each. A damaged row or an empty log can hide a fault."};
+    Finding finding = make_finding(
+        "log_unread",
+        {.summary = "Could not read " + count_of(state.unread.size(), "part") + " of the input"});
     for (const Gap& gap : state.unread) finding.evidence["sources"].push_back(gap.what);
     report.findings.push_back(finding);
   }

@@ -23,21 +23,16 @@ std::string error_of(const logs::LoggedTest& test) {
 
 Finding stopped_finding(const PlacedTest& placed) {
   const std::string error = error_of(placed.test);
-  Finding finding{.id = "log_unfinished",
-                  .kind = Kind::kHang,
-                  .severity = Severity::kWarn,
-                  .summary = "never finished: it hung or was stopped, or the log is cut short",
-                  .action = "If the log is whole, run nccl-diag on these nodes to find the cause."};
+  Finding finding =
+      make_finding("log_unfinished",
+                   {.summary = "never finished: it hung or was stopped, or the log is cut short"});
   if (!error.empty()) {
-    finding = {.id = "log_failed",
-               .kind = contains(error, "Test timeout")    ? Kind::kHang
-                       : contains(error, "network error") ? Kind::kUnreachable
-                                                          : Kind::kCrash,
-               .summary = "failed",
-               .evidence = {{"error", error}},
-               .action =
-                   "Run nccl-diag on these nodes. The one that reports an error is often not "
-                   "the cause."};
+    finding =
+        make_finding("log_failed", {.kind = contains(error, "Test timeout")    ? Kind::kHang
+                                            : contains(error, "network error") ? Kind::kUnreachable
+                                                                               : Kind::kCrash,
+                                    .summary = "failed",
+                                    .evidence = {{"error", error}}});
   }
   if (!placed.test.rows.empty()) finding.evidence["last_bytes"] = placed.test.rows.back().bytes;
   return logged_finding(placed, finding);
@@ -55,26 +50,19 @@ std::vector<Finding> result_findings(const PlacedTest& placed) {
     }
   }
   if (!wrong_data.empty() || test.out_of_bounds) {
-    findings.push_back({.id = "log_wrong_data",
-                        .kind = Kind::kCorruption,
-                        .summary = "returned wrong data",
-                        .evidence = wrong_data,
-                        .action = "Do not train on these nodes. Run nccl-diag to find the rank."});
+    findings.push_back(
+        make_finding("log_wrong_data", {.summary = "returned wrong data", .evidence = wrong_data}));
   }
   if (test.below_minimum) {
-    findings.push_back({.id = "log_below_minimum",
-                        .summary = "averaged less than NCCL_TESTS_MIN_BW allows",
-                        .evidence = {{"average_busbw", *test.below_minimum}},
-                        .action = "Run nccl-diag on these nodes to find the slow part."});
+    findings.push_back(
+        make_finding("log_below_minimum", {.summary = "averaged less than NCCL_TESTS_MIN_BW allows",
+                                           .evidence = {{"average_busbw", *test.below_minimum}}}));
   }
   if (test.copies > 1) {
-    findings.push_back(
-        {.id = "log_separate_copies",
-         .kind = Kind::kConfig,
-         .severity = Severity::kWarn,
-         .summary = fmt::format("ran as {} separate copies, so nothing between them was measured",
-                                test.copies),
-         .action = "Build nccl-tests with MPI=1, and start it with that MPI's own launcher."});
+    findings.push_back(make_finding(
+        "log_separate_copies",
+        {.summary = fmt::format("ran as {} separate copies, so nothing between them was measured",
+                                test.copies)}));
   }
   for (Finding& finding : findings) finding = logged_finding(placed, finding);
   return findings;

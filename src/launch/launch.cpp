@@ -98,26 +98,19 @@ class Launch {
     for (const HostStatus& status : statuses) hosts_.push_back(status.host);
     if (statuses.size() > 1 && std::ranges::none_of(statuses, &HostStatus::up)) {
       findings_.push_back(
-          {.id = "launch_no_host",
-           .kind = Kind::kConfig,
-           .summary =
-               fmt::format("None of the {} hosts came up: {}", hosts_.size(), statuses[0].error),
-           .evidence = {{"error", statuses[0].error}},
-           .action = "Check this machine's network and ssh access, and that nccl-diag and Open MPI "
-                     "are at the same path on every host."});
+          make_finding("launch_no_host", {.summary = fmt::format("None of the {} hosts came up: {}",
+                                                                 hosts_.size(), statuses[0].error),
+                                          .evidence = {{"error", statuses[0].error}}}));
       return {};
     }
     for (const HostStatus& status : statuses) {
       if (status.up) continue;
-      findings_.push_back(
-          {.id = "launch_host_down",
-           .kind = Kind::kLost,
-           .scope = Scope::kNode,
+      findings_.push_back(make_finding(
+          "launch_host_down",
+          {.scope = Scope::kNode,
            .suspects = {{node_of(status.host)}},
            .summary = fmt::format("{} did not come up: {}", node_of(status.host), status.error),
-           .evidence = {{"error", status.error}},
-           .action =
-               "Check that it is up, that ssh reaches it, and that nccl-diag is installed there."});
+           .evidence = {{"error", status.error}}}));
       exclude(node_of(status.host));
     }
     std::erase_if(statuses, [](const HostStatus& status) { return !status.up; });
@@ -159,13 +152,8 @@ class Launch {
       return (finding.kind == Kind::kLost || finding.kind == Kind::kCrash) &&
              finding.suspects.size() == 1 && finding.suspects[0].node == node;
     });
-    findings_.push_back({.id = id,
-                         .kind = Kind::kLost,
-                         .scope = Scope::kNode,
-                         .suspects = {{node}},
-                         .summary = summary,
-                         .action = "Check that the node is up and on the management network, and "
-                                   "look in its system log for a kill, an eviction or a reboot."});
+    findings_.push_back(
+        make_finding(id, {.scope = Scope::kNode, .suspects = {{node}}, .summary = summary}));
   }
 
   void blame_for_early_end(const Attempt& attempt) {

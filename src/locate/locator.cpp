@@ -28,7 +28,7 @@ class Locator::State {
   LinkCoverage link_coverage;
   std::unique_ptr<TestCycle> cycle;
   // By probe and rank, how it last failed.
-  std::map<std::pair<std::string, int>, std::shared_ptr<const Json>> failures;
+  std::map<std::pair<std::string, int>, std::shared_ptr<const std::pair<Json, Symptom>>> failures;
 
   // Of the cycles before this one.
   std::vector<Fault> earlier_faults;
@@ -82,7 +82,7 @@ StageNotes Locator::State::notes() const {
         finding.id == "congestion" ? all.findings.end() : all.findings.begin() + from_earlier;
     const auto same = std::find_if(all.findings.begin(), last, [&](const Finding& known) {
       return known.id == finding.id &&
-             (finding.id == "congestion" || known.evidence["probe"] == finding.evidence["probe"]);
+             (finding.id == "congestion" || known.symptom.probe == finding.symptom.probe);
     });
     if (same == last) {
       all.findings.push_back(std::move(finding));
@@ -107,7 +107,10 @@ void Locator::State::add_context(Fault& fault) const {
       return entry.first.first == fault.probe &&
              (ranks.empty() || std::count(ranks.begin(), ranks.end(), entry.first.second) > 0);
     });
-    if (failure != failures.end()) fault.evidence.update(*failure->second);
+    if (failure != failures.end()) {
+      fault.evidence.update(failure->second->first);
+      fault.symptom = failure->second->second;
+    }
   }
   if (fault.scope != Scope::kBoundary) return;
   for (const char* key : {"rack", "block"}) {
@@ -152,10 +155,9 @@ std::vector<Finding> Locator::State::repeated_dips(const std::vector<Fault>& fau
       continue;
     const Suspect suspect = topology.suspect(rank);
     if (blamed.contains(suspect.node)) continue;
-    findings.push_back(
-        {.id = "intermittent_nic",
-         .severity = Severity::kWarn,
-         .scope = Scope::kNic,
+    findings.push_back(make_finding(
+        "intermittent_nic",
+        {.scope = Scope::kNic,
          .suspects = {suspect},
          .summary =
              fmt::format("{} dipped or failed {} times, and each time was fine when retested.",
@@ -163,7 +165,7 @@ std::vector<Finding> Locator::State::repeated_dips(const std::vector<Fault>& fau
          .evidence = {{"probe", "link"},
                       {"dips", own.size()},
                       {"dips_per_other_rank", rounded_ratio(usual)}},
-         .action = "Check its port for link flaps and symbol errors, and reseat its cable."});
+         .symptom = {.probe = "link"}}));
   }
   return findings;
 }
@@ -184,8 +186,9 @@ void Locator::record(const Round& round, const std::vector<ProbeResult>& results
     state_->link_coverage.record(state_->topology, probe, results[i]);
     if (results[i].status != ProbeResult::Status::kFailed) continue;
     Json failure = {{"error", results[i].error}, {"failed_ranks", probe.ranks}};
-    if (results[i].evidence.is_object()) failure.update(results[i].evidence);
-    const auto shared = std::make_shared<const Json>(std::move(failure));
+    failure.update(results[i].evidence);
+    const auto shared = std::make_shared<const std::pair<Json, Symptom>>(
+        std::move(failure), Symptom{results[i].error, results[i].nccl_warnings});
     for (const int rank : probe.ranks) state_->failures[{probe_name(probe.kind), rank}] = shared;
   }
   state_->cycle->record(round, results);

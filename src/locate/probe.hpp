@@ -52,6 +52,7 @@ struct ProbeResult {
   std::vector<Corruption> corruptions;
   std::vector<TrafficPath> paths;  // one for each rank, or none
   std::string error;
+  std::vector<std::string> nccl_warnings;
   Json evidence = Json::object();  // of a failure: who waited, in what, for how long
 };
 

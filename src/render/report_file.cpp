@@ -37,12 +37,7 @@ int present_report(Report report, const std::string& path) {
     write_report(report, path);
   } catch (const InputError& error) {
     report.run.finished = false;
-    report.findings.push_back(
-        {.id = "report_unwritable",
-         .kind = Kind::kConfig,
-         .severity = Severity::kWarn,
-         .summary = error.what(),
-         .action = "Take the report from standard output, and free the disk."});
+    report.findings.push_back(make_finding("report_unwritable", {.summary = error.what()}));
     on_stdout = true;
     try_write(STDOUT_FILENO, to_json_text(report, JsonLayout::kOneLine));
   }

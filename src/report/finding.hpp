@@ -28,6 +28,14 @@ DIAG_NAME_ENUM(Severity, "info", "warn", "fail")
 enum class Scope { kRank, kGpu, kNic, kNode, kPath, kRail, kBoundary, kCluster };
 DIAG_NAME_ENUM(Scope, "rank", "gpu", "nic", "node", "path", "rail", "boundary", "cluster")
 
+// Who must act. The severity says whether training would suffer.
+enum class Remedy { kDrain, kReset, kFixConfig, kFixFabric, kRerun, kNone };
+DIAG_NAME_ENUM(Remedy, "drain", "reset", "fix_config", "fix_fabric", "rerun", "none")
+
+inline bool takes_node_out(Remedy remedy) {
+  return remedy == Remedy::kDrain || remedy == Remedy::kReset;
+}
+
 // Seen from the first suspect.
 enum class Direction { kSend, kReceive, kBoth };
 DIAG_NAME_ENUM(Direction, "send", "receive", "both")
@@ -40,8 +48,20 @@ struct Suspect {
   bool operator==(const Suspect&) const = default;
 };
 
+// What later steps of the same run need to know of a finding. It is not in the report.
+struct Symptom {
+  std::optional<std::string> error;
+  std::vector<std::string> nccl_warnings;
+  std::string probe;                  // "link", or a collective's name
+  std::optional<double> ratio;        // to the healthy rate
+  std::string cured_by;               // the feature without which it passed, or "settings"
+  std::vector<std::string> settings;  // those without which it passed
+  std::string cause;
+  bool worth_retrying = true;
+};
+
 struct Finding {
-  std::string id;  // stable, and listed in docs/findings.md
+  std::string id;  // stable, and listed in docs/reference/findings.md
   Kind kind = Kind::kSlow;
   Severity severity = Severity::kFail;
   Scope scope = Scope::kCluster;
@@ -49,8 +69,10 @@ struct Finding {
   std::optional<Direction> direction;
   std::optional<std::vector<std::vector<std::string>>> groups;  // a boundary's two sides
   std::string summary;
-  Json evidence = Json::object();
+  Json evidence = Json::object();  // for people and scripts: only a renderer reads it back
   std::string action;
+  Remedy remedy = Remedy::kRerun;  // that of its type or its cause; see remedy_of
+  Symptom symptom;
 };
 
 // Whether the finding singles out a machine or a part of one. The ends of a path are not at fault.
@@ -58,6 +80,9 @@ inline bool blames_node(const Finding& finding) {
   return finding.scope == Scope::kRank || finding.scope == Scope::kGpu ||
          finding.scope == Scope::kNic || finding.scope == Scope::kNode;
 }
+
+// No node is taken out for a finding that singles none out, and a note needs no remedy.
+Remedy remedy_of(const Finding& finding);
 
 DIAG_DECLARE_JSON(Suspect);
 DIAG_DECLARE_JSON(Finding);

@@ -146,12 +146,10 @@ void keep_stated_verdict(Report& report, Verdict stated) {
   const Verdict derived = verdict_of(report);
   const bool lost_fault = stated == Verdict::kFail && derived != Verdict::kFail;
   if (!lost_fault && !(stated == Verdict::kWarn && derived == Verdict::kPass)) return;
-  report.findings.push_back(
-      {.id = "verdict_without_finding",
-       .kind = Kind::kConfig,
-       .severity = lost_fault ? Severity::kFail : Severity::kWarn,
-       .summary = "The report's verdict is " + name_of(stated) + ", but it holds no such finding",
-       .action = "Findings were removed from this file. Read the original report."});
+  report.findings.push_back(make_finding(
+      "verdict_without_finding", {.severity = lost_fault ? Severity::kFail : Severity::kWarn,
+                                  .summary = "The report's verdict is " + name_of(stated) +
+                                             ", but it holds no such finding"}));
 }
 
 Report report_of(const Members& members) {

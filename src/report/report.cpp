@@ -15,9 +15,6 @@ DIAG_DEFINE_JSON(DeviceInfo, backend, library_version, library_path, index, pci,
                  compute_capability, memory_bytes, free_memory_bytes, host_verification)
 DIAG_DEFINE_JSON(TrafficPath, transports, nics, gpudirect)
 DIAG_DEFINE_JSON(Rank, rank, node, nics, local_rank, pid, device, path, cpus, warnings)
-DIAG_DEFINE_JSON(Suspect, node, rank, nic, gpu)
-DIAG_DEFINE_JSON(Finding, id, kind, severity, scope, suspects, direction, groups, summary, evidence,
-                 action)
 DIAG_DEFINE_JSON(Spread, min_us, median_us, max_us, stdev_us)
 DIAG_DEFINE_JSON(Measurement, step, round, collective, bytes, count, type, op, root, in_place,
                  ranks, rank_time_us, time_us, algbw, busbw, wrong, iterations, spread, latency_us,

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "report/finding.hpp"
+#include "report/catalogue.hpp"
 #include "report/measurement.hpp"
 #include "report/node.hpp"
 #include "report/rank.hpp"

@@ -62,7 +62,7 @@ void append_sentence(std::string& text, const std::string& sentence) {
 // The cause's action replaces the symptom's, which could only guess.
 void name_cause(Finding& symptom, const std::string& id, const std::string& sentence,
                 const std::string& action) {
-  symptom.evidence["cause"] = id;
+  symptom.evidence["cause"] = symptom.symptom.cause = id;
   append_sentence(symptom.summary, sentence);
   symptom.action = action;
 }
@@ -94,16 +94,18 @@ void relocate(Finding& symptom, const RuleFinding& cause) {
 }
 
 // A fault stays a finding of its own unless the symptom blames every machine that it names.
-void absorb(Finding& symptom, RuleFinding& fault, bool is_cause) {
+void absorb(Finding& symptom, RuleFinding& fault, bool is_cause, Json& rules) {
   const Finding& found = fault.finding;
   if (!is_cause) append_sentence(symptom.summary, "Also: " + found.summary);
-  symptom.evidence["rules"][found.id] = found.evidence;
+  rules[found.id] = found.evidence;
   const auto is_blamed = [&](const Suspect& part) {
     return blames_node(symptom) && names_node(symptom, part.node);
   };
   if (!is_cause && !std::ranges::all_of(found.suspects, is_blamed)) return;
   fault.absorbed = true;
   symptom.severity = std::max(symptom.severity, found.severity);
+  if (found.severity == Severity::kFail && takes_node_out(found.remedy))
+    symptom.remedy = found.remedy;
   if (!is_cause) append_sentence(symptom.action, found.action);
 }
 
@@ -112,7 +114,6 @@ void merge(Finding& first, const Finding& next, size_t cluster_nodes) {
   first.severity = std::max(first.severity, next.severity);
   Json& others = first.evidence["other_symptoms"];
   if (others.size() < kMostDescribed * 4) others.push_back(next.summary);
-  if (next.evidence.contains("rules")) first.evidence["rules"].update(next.evidence["rules"]);
   if (first.suspects == next.suspects || first.suspects.empty()) return;
   const bool both_blame = blames_node(first) && blames_node(next);
   for (const Suspect& suspect : next.suspects) {
@@ -130,7 +131,7 @@ void merge(Finding& first, const Finding& next, size_t cluster_nodes) {
 }
 
 std::pair<const Cause*, std::string> find_cause(const CauseContext& facts, bool has_proof) {
-  if (facts.cured_by.empty() && facts.text.empty() && facts.symptom.kind != Kind::kSlow) return {};
+  if (facts.cured_by.empty() && facts.text.empty() && facts.finding.kind != Kind::kSlow) return {};
   for (const Cause& cause : all_causes()) {
     if (has_proof && cause.weight >= CauseWeight::kOtherwise) continue;
     if (auto sentence = cause.test(facts)) return {&cause, *sentence};
@@ -166,7 +167,10 @@ class CauseAttacher {
     if (cause != nullptr) {
       const bool is_rule = cause->action == nullptr;
       std::string action = cause->weight == CauseWeight::kHint ? symptom.action : "";
-      append_sentence(action, is_rule ? find_rule(cause->id)->action : cause->action);
+      append_sentence(action, is_rule ? find_rule(cause->id)->type.action : cause->action);
+      if (cause->weight != CauseWeight::kHint || !blames_node(symptom)) {
+        symptom.remedy = is_rule ? find_rule(cause->id)->type.remedy : cause->remedy;
+      }
       name_cause(symptom, cause->id, sentence, action);
       if (cause->test == setting_at_fault) symptom.kind = Kind::kConfig;
       leading = is_rule ? fault_named(cause->id, symptom) : nullptr;
@@ -174,22 +178,24 @@ class CauseAttacher {
           cause->weight == CauseWeight::kShared ? static_cast<const void*>(cause) : leading;
     } else if (leading != nullptr) {
       name_cause(symptom, leading->finding.id, leading->finding.summary, leading->finding.action);
+      symptom.remedy = leading->finding.remedy;
       if ((leading->rule->traits & kNotTheHardware) != 0) symptom.kind = Kind::kConfig;
     }
+    Json rules = Json::object();
     if (leading != nullptr) {
       relocate(symptom, *leading);
-      absorb(symptom, *leading, /*is_cause=*/true);
+      absorb(symptom, *leading, /*is_cause=*/true, rules);
     }
     for (RuleFinding* fault : faults) {
-      if (fault != leading) absorb(symptom, *fault, /*is_cause=*/false);
+      if (fault != leading) absorb(symptom, *fault, /*is_cause=*/false, rules);
     }
 
     const auto [earlier, is_new] = by_cause_.emplace(shared_cause, findings_.size());
-    if (shared_cause == nullptr || is_new) {
-      findings_.push_back(std::move(symptom));
-    } else {
-      merge(findings_[earlier->second], symptom, cluster_.nodes.size());
-    }
+    const bool stands_alone = shared_cause == nullptr || is_new;
+    Finding& holder = stands_alone ? symptom : findings_[earlier->second];
+    if (!rules.empty()) holder.evidence["rules"].update(rules);
+    if (!stands_alone) return merge(holder, symptom, cluster_.nodes.size());
+    findings_.push_back(std::move(symptom));
   }
 
   std::vector<Finding> finish() {

@@ -14,21 +14,9 @@ Sentence sentence_if(bool holds, const char* sentence) {
   return holds ? Sentence(sentence) : std::nullopt;
 }
 
-// The locator lists each failed probe with its own error.
-void add_error_texts(const Json& evidence, std::string& text) {
-  if (!evidence.is_structured()) return;
-  for (const auto& item : evidence.items()) {
-    if (item.key() == "error" || item.key() == "nccl_warnings") {
-      text += dump(item.value()) + '\n';
-    } else {
-      add_error_texts(item.value(), text);
-    }
-  }
-}
-
 // Whether the symptom may involve this NIC. A suspect that names none leaves all its node's open.
 bool involves(const CauseContext& c, const NodeView& view, const RdmaDevice& device) {
-  for (const Suspect& suspect : c.symptom.suspects) {
+  for (const Suspect& suspect : c.finding.suspects) {
     if (suspect.node == view.name() && suspect.nic) return suspect.nic == device.name;
   }
   return view.used_nics.contains(device.name) || view.nearest_nics.contains(device.name);
@@ -70,7 +58,7 @@ Sentence versions_differ(const CauseContext& c) {
 Sentence library_too_old(const CauseContext& c) {
   const auto too_old = [](const Rank* rank) { return is_too_old_for_gpu(rank->device); };
   return sentence_if(
-      c.symptom.kind == Kind::kCrash &&
+      c.finding.kind == Kind::kCrash &&
           std::ranges::any_of(
               c.nodes, [&](auto* view) { return std::ranges::any_of(view->ranks, too_old); }),
       "This NCCL is older than 2.25.1, the first to support Blackwell GPUs.");
@@ -215,7 +203,7 @@ Sentence mtus_differ(const CauseContext& c) {
 
 Sentence efa_blocked(const CauseContext& c) {
   return sentence_if(
-      c.says("Unresponsive receiver") && !blames_node(c.symptom),
+      c.says("Unresponsive receiver") && !blames_node(c.finding),
       "EFA packets get no answer although TCP works, as when a security group drops them.");
 }
 
@@ -247,69 +235,85 @@ Sentence gpu_taken(const CauseContext& c) {
                      "The GPU or its memory is taken, most often by another process.");
 }
 
-constexpr std::array<Cause, 25> kCauses{{
-    {"nccl_setting", CauseWeight::kShared, setting_at_fault,
+constexpr auto kCauses = std::to_array<Cause>({
+    {"nccl_setting", CauseWeight::kShared, setting_at_fault, Remedy::kFixConfig,
+     "NCCL refuses a setting, a failure passes without it, or it turns off what would be faster.",
      "Mend or remove the setting, and run again. Look in the environment, /etc/nccl.conf and "
      "~/.nccl.conf."},
-    {"shm_too_small", CauseWeight::kShared, shm_full, nullptr},
-    {"memlock_too_small", CauseWeight::kShared, memlock_hit, nullptr},
-    {"duplicate_gpu", CauseWeight::kShared, same_gpu_twice, nullptr},
-    {"fabric_not_ready", CauseWeight::kShared, fabric_manager_off, nullptr},
-    {"driver_mismatch", CauseWeight::kShared, libraries_mismatch, nullptr},
-    {"imex_missing", CauseWeight::kShared, no_imex_channel, nullptr},
-    {"acs_redirect", CauseWeight::kSure, acs_in_the_way,
+    {"shm_too_small", CauseWeight::kShared, shm_full},
+    {"memlock_too_small", CauseWeight::kShared, memlock_hit},
+    {"duplicate_gpu", CauseWeight::kShared, same_gpu_twice},
+    {"fabric_not_ready", CauseWeight::kShared, fabric_manager_off},
+    {"driver_mismatch", CauseWeight::kShared, libraries_mismatch},
+    {"imex_missing", CauseWeight::kShared, no_imex_channel},
+    {"acs_redirect", CauseWeight::kSure, acs_in_the_way, Remedy::kFixConfig,
+     "Turning GPUDirect or P2P off cures it, and a bridge on the way has ACS redirection on.",
      "On bare metal, turn ACS off in the BIOS, or with setpci after each boot. A virtual machine "
      "needs ACS, with ATS enabled on the NICs."},
-    {"iommu_translation", CauseWeight::kSure, iommu_in_the_way,
+    {"iommu_translation", CauseWeight::kSure, iommu_in_the_way, Remedy::kFixConfig,
+     "The same cure, and the GPUs' IOMMU domain translates.",
      "Boot with iommu=pt, or with the IOMMU off (intel_iommu=off or amd_iommu=off)."},
-    {"efa_blocked", CauseWeight::kShared, efa_blocked,
+    {"efa_blocked", CauseWeight::kShared, efa_blocked, Remedy::kFixConfig,
+     "EFA reports an unresponsive receiver, and no one node is at fault.",
      "Give the security group rules that name the group itself, for all traffic, both inbound and "
      "outbound. Rules by address range do not match EFA."},
-    {"odd_nccl_version", CauseWeight::kOtherwise, versions_differ, nullptr},
-    {"nccl_too_old", CauseWeight::kOtherwise, library_too_old, nullptr},
-    {"nvls_fault", CauseWeight::kOtherwise, nvls_broken,
+    {"odd_nccl_version", CauseWeight::kOtherwise, versions_differ},
+    {"nccl_too_old", CauseWeight::kOtherwise, library_too_old},
+    {"nvls_fault", CauseWeight::kOtherwise, nvls_broken, Remedy::kReset,
+     "Turning NVLS off cures it, or NCCL's NVLS code met a CUDA error.",
      "Read the fabric manager's log. Stop it, reset the GPUs and start it again, or reboot. "
      "NCCL_NVLS_ENABLE=0 avoids the fault meanwhile."},
-    {"mnnvl_fault", CauseWeight::kOtherwise, mnnvl_broken,
+    {"mnnvl_fault", CauseWeight::kOtherwise, mnnvl_broken, Remedy::kFixConfig,
+     "Multi-node NVLink fails although there is an IMEX channel.",
      "Check that nvidia-imex runs on every node with the same node list (nvidia-imex-ctl -N). "
      "NCCL_MNNVL_ENABLE=0 avoids the fault meanwhile."},
-    {"gpudirect_fault", CauseWeight::kOtherwise, gpudirect_broken,
+    {"gpudirect_fault", CauseWeight::kOtherwise, gpudirect_broken, Remedy::kDrain,
+     "Turning GPUDirect off cures it, and no fact says why.",
      "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and nvidia-peermem. "
      "NCCL_NET_GDR_LEVEL=LOC avoids the fault meanwhile."},
-    {"p2p_fault", CauseWeight::kOtherwise, p2p_broken,
+    {"p2p_fault", CauseWeight::kOtherwise, p2p_broken, Remedy::kDrain,
+     "Turning P2P off cures it, and no fact says why.",
      "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and the NVLinks. "
      "NCCL_P2P_DISABLE=1 avoids the fault meanwhile."},
-    {"ll128_c2c", CauseWeight::kOtherwise, ll128_over_c2c, "Set NCCL_LL128_C2C=0."},
-    {"ll128_fault", CauseWeight::kOtherwise, ll128_broken,
+    {"ll128_c2c", CauseWeight::kOtherwise, ll128_over_c2c, Remedy::kFixConfig,
+     "Turning LL128 off cures it on a GH200 with NCCL 2.27 or later.", "Set NCCL_LL128_C2C=0."},
+    {"ll128_fault", CauseWeight::kOtherwise, ll128_broken, Remedy::kFixConfig,
+     "Turning LL128 off cures it elsewhere.",
      "Set NCCL_PROTO=^LL128, check that every NVLink is up, and try a newer NCCL."},
-    {"gid_unroutable", CauseWeight::kOtherwise, unroutable_gid,
+    {"gid_unroutable", CauseWeight::kOtherwise, unroutable_gid, Remedy::kFixConfig,
+     "RoCE gets no answer on a link-local or v1 GID, and a routable one exists.",
      "Set NCCL_IB_GID_INDEX to the routable RoCE v2 entry, or leave it unset on NCCL 2.21 or "
      "later."},
-    {"odd_mtu", CauseWeight::kOtherwise, mtus_differ, nullptr},
-    {"rdma_unanswered", CauseWeight::kHint, rdma_unanswered,
+    {"odd_mtu", CauseWeight::kOtherwise, mtus_differ},
+    {"rdma_unanswered", CauseWeight::kHint, rdma_unanswered, Remedy::kFixFabric,
+     "RDMA retries ran out, and no fact says why.",
      "Test the pair with ib_write_bw, at a large size too. Check the switches' MTU and routes, the "
      "GID index and lossless settings."},
-    {"rdma_connect_failed", CauseWeight::kHint, rdma_cannot_connect,
+    {"rdma_connect_failed", CauseWeight::kHint, rdma_cannot_connect, Remedy::kFixFabric,
+     "A queue pair could not be connected.",
      "On RoCE, check the NIC's address and that it can reach its gateway."},
-    {"rdma_registration_failed", CauseWeight::kOtherwise, rdma_cannot_register,
+    {"rdma_registration_failed", CauseWeight::kOtherwise, rdma_cannot_register, Remedy::kReset,
+     "The NIC could not register memory, and the memlock limit is not why.",
      "Read the kernel log for errors of the NIC's driver and of nvidia-peermem, and reload them or "
      "reboot."},
-    {"tcp_blocked", CauseWeight::kHint, tcp_blocked,
+    {"tcp_blocked", CauseWeight::kHint, tcp_blocked, Remedy::kFixConfig,
+     "A connection timed out or had no route.",
      "Check the routes, and that no firewall or network policy closes the ephemeral TCP ports "
      "between the nodes."},
-    {"gpu_taken", CauseWeight::kOtherwise, gpu_taken,
+    {"gpu_taken", CauseWeight::kOtherwise, gpu_taken, Remedy::kFixConfig,
+     "The GPU is in exclusive use, or out of memory.",
      "Find the process with nvidia-smi and stop it, or test with smaller sizes."},
-}};
+});
 
 }  // namespace
 
-Kinds kind_to_explain(const Finding& symptom) {
-  const bool is_fact = symptom.kind == Kind::kConfig || symptom.kind == Kind::kHardware;
-  return is_fact && !symptom.evidence.contains("error") ? 0 : bit_of(symptom.kind);
+Kinds kind_to_explain(const Finding& finding) {
+  const bool is_fact = finding.kind == Kind::kConfig || finding.kind == Kind::kHardware;
+  return is_fact && !finding.symptom.error ? 0 : bit_of(finding.kind);
 }
 
-CauseContext::CauseContext(const ClusterFacts& whole, const Finding& finding)
-    : cluster(whole), symptom(finding), cured_by(finding.evidence.value("cured_by", "")) {
+CauseContext::CauseContext(const ClusterFacts& whole, const Finding& seen)
+    : cluster(whole), finding(seen), cured_by(finding.symptom.cured_by) {
   for (const Suspect& suspect : finding.suspects) {
     const NodeView* view = cluster.find(suspect.node);
     if (view != nullptr && (nodes.empty() || nodes.back() != view)) nodes.push_back(view);
@@ -332,18 +336,29 @@ CauseContext::CauseContext(const ClusterFacts& whole, const Finding& finding)
       }
     }
   }
-  text = fmt::format("{}\n", fmt::join(warnings, "\n"));
-  add_error_texts(finding.evidence, text);
+  warnings.insert(finding.symptom.nccl_warnings.begin(), finding.symptom.nccl_warnings.end());
+  text = fmt::format("{}\n{}", fmt::join(warnings, "\n"), finding.symptom.error.value_or(""));
 }
 
 bool CauseContext::says(std::string_view words) const { return contains(text, words); }
 
 std::span<const Cause> all_causes() { return kCauses; }
 
-std::vector<std::string> cause_ids() {
-  std::vector<std::string> ids;
-  for (const Cause& cause : all_causes()) ids.emplace_back(cause.id);
-  return ids;
+CatalogueSection causes_section() {
+  CatalogueSection section{"Causes",
+                           "These appear only as a symptom's `evidence.cause`. The cause's remedy "
+                           "and action replace the "
+                           "symptom's, but `rdma_unanswered`, `rdma_connect_failed` and "
+                           "`tcp_blocked` only add to the action, "
+                           "and leave the remedy of a part that was singled out."};
+  for (const Cause& cause : all_causes()) {
+    if (cause.action == nullptr) continue;
+    section.types.push_back({.ids = cause.id,
+                             .remedy = cause.remedy,
+                             .meaning = cause.meaning,
+                             .action = cause.action});
+  }
+  return section;
 }
 
 }  // namespace diag::rules

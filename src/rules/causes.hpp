@@ -6,15 +6,15 @@ namespace diag::rules {
 
 // The symptom's bit in a rule's `explains`. A config or hardware finding with no error text is a
 // fact rather than a symptom, and has none.
-Kinds kind_to_explain(const Finding& symptom);
+Kinds kind_to_explain(const Finding& finding);
 
 // A symptom, and what is known about the places that it involves.
 struct CauseContext {
-  CauseContext(const ClusterFacts& whole, const Finding& finding);
+  CauseContext(const ClusterFacts& whole, const Finding& seen);
   bool says(std::string_view words) const;
 
   const ClusterFacts& cluster;
-  const Finding& symptom;
+  const Finding& finding;
   std::vector<const NodeView*> nodes;  // the suspects', or all if there are none
   std::string text;                    // the error, and NCCL's warnings at the suspects
   std::string cured_by;
@@ -34,7 +34,10 @@ struct Cause {
   CauseWeight weight;
   // A sentence, if this is the cause.
   std::optional<std::string> (*test)(const CauseContext&);
-  const char* action;  // null for that of the rule with this id
+  // These are left out where a rule has the same id.
+  Remedy remedy = Remedy::kNone;
+  const char* meaning = nullptr;
+  const char* action = nullptr;
 };
 
 std::optional<std::string> setting_at_fault(const CauseContext& c);

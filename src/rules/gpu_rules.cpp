@@ -305,50 +305,111 @@ void gpu_health_unread(const ClusterFacts& cluster, RuleHits& hits) {
 
 constexpr Kinds kAnySymptom = kFailure | kSlowness | kWrongData;
 
-constexpr std::array<Rule, 15> kGpuRules{{
-    {"gpu_lost", Kind::kHardware, Severity::kFail, kAnySymptom, kBlocksTraffic, gpu_lost,
-     "Drain the node, read the Xid lines in its kernel log, and reset the GPU or reboot. Replace "
-     "it if this comes back."},
-    {"odd_gpu_count", Kind::kHardware, Severity::kFail, kFailure, kCoincidence, odd_gpu_count,
-     "Compare lspci and nvidia-smi on the node. A GPU missing from the bus needs a power cycle or "
-     "a repair."},
-    {"fabric_not_ready", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
-     each_gpu<fabric_not_ready>,
-     "Enable and start nvidia-fabricmanager in the driver's version, or on a multi-node NVLink "
-     "system check the NVLink switch trays."},
-    {"fabric_degraded", Kind::kHardware, Severity::kWarn, kAnySymptom, 0, each_gpu<fabric_degraded>,
-     "Read the fabric manager's log, and check the NVLink switches and their cables."},
-    {"odd_nvlinks", Kind::kHardware, Severity::kFail, kAnySymptom, 0, odd_nvlinks,
-     "Drain the node and check nvidia-smi nvlink -s. Reset the GPU, and reseat it or its NVLink "
-     "bridge if links stay down."},
-    {"nvlinks_down", Kind::kHardware, Severity::kWarn, kSlowness, kShared | kCoincidence,
-     nvlinks_down,
-     "Read the fabric manager's log, and the SXid lines in the kernel log. The same links down on "
-     "every GPU point to one NVSwitch."},
-    {"nvlink_lost", Kind::kHardware, Severity::kFail, kAnySymptom, 0, each_gpu<nvlink_lost>,
-     "Drain the node, and read the Xid and SXid lines in its kernel log."},
-    {"odd_gpu_pcie", Kind::kHardware, Severity::kFail, kSlowness, 0, odd_gpu_pcie,
-     "Reseat the GPU and its riser, then compare LnkSta with LnkCap in lspci -vv."},
-    {"gpu_errors_rose", Kind::kHardware, Severity::kWarn, kAnySymptom, 0, each_gpu<gpu_errors_rose>,
-     "Read the Xid lines in the node's kernel log, and run dcgmi diag on the GPU."},
-    {"row_remap", Kind::kHardware, Severity::kWarn, kWrongData | kFailure, kCoincidence,
-     each_gpu<row_remap>,
-     "Reset the GPU to apply a pending remap. Replace a GPU whose remap failed."},
-    {"gpu_throttled", Kind::kHardware, Severity::kWarn, kSlowness, 0, each_gpu<gpu_throttled>,
-     "Check the node's cooling and power supplies."},
-    {"gpu_busy", Kind::kConfig, Severity::kWarn, kSlowness, kShared | kNotTheHardware,
-     each_gpu<gpu_busy>,
-     "Stop the other work on the GPU, and run again before judging the hardware."},
-    {"nvml_hang", Kind::kHardware, Severity::kWarn, kFailure, kCoincidence, nvml_hang,
-     "See whether nvidia-smi hangs too, and read the kernel log. Slow NVLink queries can mean a "
-     "badly seated bridge, and a slow start that persistence mode is off."},
-    {"facts_lost", Kind::kHardware, Severity::kWarn, kFailure, kCoincidence, facts_lost,
-     "Errors that arose during the test could not be seen. Check that nvidia-smi answers, read the "
-     "kernel log, and run again."},
-    {"gpu_health_unread", Kind::kConfig, Severity::kInfo, 0, kShared, gpu_health_unread,
-     "On NVIDIA GPUs, give the container libnvidia-ml.so.1 (driver capability utility). On others, "
-     "use the vendor's own tool."},
-}};
+constexpr auto kGpuRules = std::to_array<Rule>({
+    {{"gpu_lost", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "NVML says that a GPU is lost or needs a reset. A warning if it cannot open one for another "
+      "reason.",
+      "Drain the node, read the Xid lines in its kernel log, and reset the GPU or reboot. Replace "
+      "it if this comes back."},
+     kAnySymptom,
+     kBlocksTraffic,
+     gpu_lost},
+    {{"odd_gpu_count", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "Fewer GPUs on the PCI bus. A warning if only fewer were given to the job.",
+      "Compare lspci and nvidia-smi on the node. A GPU missing from the bus needs a power cycle or "
+      "a repair."},
+     kFailure,
+     kCoincidence,
+     odd_gpu_count},
+    {{"fabric_not_ready", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "A GPU has not joined its NVLink fabric, or CUDA gave error 802. A warning on a machine with "
+      "one GPU.",
+      "Enable and start nvidia-fabricmanager in the driver's version, or on a multi-node NVLink "
+      "system check the NVLink switch trays."},
+     kFailure,
+     kShared | kBlocksTraffic,
+     each_gpu<fabric_not_ready>},
+    {{"fabric_degraded", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
+      "The fabric's health mask reports a fault.",
+      "Read the fabric manager's log, and check the NVLink switches and their cables."},
+     kAnySymptom,
+     0,
+     each_gpu<fabric_degraded>},
+    {{"odd_nvlinks", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "Fewer active NVLinks than like GPUs.",
+      "Drain the node and check nvidia-smi nvlink -s. Reset the GPU, and reseat it or its NVLink "
+      "bridge if links stay down."},
+     kAnySymptom,
+     0,
+     odd_nvlinks},
+    {{"nvlinks_down", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
+      "Links are down on an NVSwitch system, and like GPUs have no more.",
+      "Read the fabric manager's log, and the SXid lines in the kernel log. The same links down on "
+      "every GPU point to one NVSwitch."},
+     kSlowness,
+     kShared | kCoincidence,
+     nvlinks_down},
+    {{"nvlink_lost", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "An NVLink went down during the test.",
+      "Drain the node, and read the Xid and SXid lines in its kernel log."},
+     kAnySymptom,
+     0,
+     each_gpu<nvlink_lost>},
+    {{"odd_gpu_pcie", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "A narrower PCIe link under load. A warning for a lower generation, and silent for "
+      "generation 1, which is idle.",
+      "Reseat the GPU and its riser, then compare LnkSta with LnkCap in lspci -vv."},
+     kSlowness,
+     0,
+     odd_gpu_pcie},
+    {{"gpu_errors_rose", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
+      "An NVLink recovery, or 100 or more retries or corrected errors. A failure for an "
+      "uncorrected ECC error or a failed recovery.",
+      "Read the Xid lines in the node's kernel log, and run dcgmi diag on the GPU."},
+     kAnySymptom,
+     0,
+     each_gpu<gpu_errors_rose>},
+    {{"row_remap", Kind::kHardware, Severity::kWarn, Remedy::kReset,
+      "A row remap is pending. A failure if one failed.",
+      "Reset the GPU to apply a pending remap. Replace a GPU whose remap failed."},
+     kWrongData | kFailure,
+     kCoincidence,
+     each_gpu<row_remap>},
+    {{"gpu_throttled", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
+      "A thermal or hardware slowdown under load. A power cap is none.",
+      "Check the node's cooling and power supplies."},
+     kSlowness,
+     0,
+     each_gpu<gpu_throttled>},
+    {{"gpu_busy", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "A rank's GPU was 60% busy before the test, or 20% with a second process. Slowness there "
+      "becomes `config`.",
+      "Stop the other work on the GPU, and run again before judging the hardware."},
+     kSlowness,
+     kShared | kNotTheHardware,
+     each_gpu<gpu_busy>},
+    {{"nvml_hang", Kind::kHardware, Severity::kWarn, Remedy::kReset,
+      "An NVML call missed its deadline.",
+      "See whether nvidia-smi hangs too, and read the kernel log. Slow NVLink queries can mean a "
+      "badly seated bridge, and a slow start that persistence mode is off."},
+     kFailure,
+     kCoincidence,
+     nvml_hang},
+    {{"facts_lost", Kind::kHardware, Severity::kWarn, Remedy::kRerun,
+      "A fact that was read before the test could not be read after it.",
+      "Errors that arose during the test could not be seen. Check that nvidia-smi answers, read "
+      "the kernel log, and run again."},
+     kFailure,
+     kCoincidence,
+     facts_lost},
+    {{"gpu_health_unread", Kind::kConfig, Severity::kInfo, Remedy::kFixConfig,
+      "GPUs are on the bus, but NVML could not be used.",
+      "On NVIDIA GPUs, give the container libnvidia-ml.so.1 (driver capability utility). On "
+      "others, use the vendor's own tool."},
+     0,
+     kShared,
+     gpu_health_unread},
+});
 
 }  // namespace
 

@@ -238,40 +238,80 @@ void cpu_throttled(const ClusterFacts& cluster, RuleHits& hits) {
   }
 }
 
-constexpr std::array<Rule, 10> kHostRules{{
-    {"imex_missing", Kind::kConfig, Severity::kFail, kFailure, kShared, imex_missing,
-     "Give the job /dev/nvidia-caps-imex-channels/channel0 (on Kubernetes, through a ComputeDomain "
-     "claim) and run nvidia-imex, or set NCCL_MNNVL_ENABLE=0."},
-    {"rdma_inaccessible", Kind::kConfig, Severity::kWarn, kSlowness, kShared, rdma_inaccessible,
-     "Give the job the devices in /dev/infiniband: request the RDMA resource in the pod, or load "
-     "ib_uverbs and check their permissions."},
-    {"sockets_despite_rdma", Kind::kConfig, Severity::kFail, kSlowness, kShared,
-     sockets_despite_rdma,
-     "Install libibverbs and the NIC's provider or network plugin in the image, and check "
-     "NCCL_IB_HCA, NCCL_IB_DISABLE and NCCL_NET."},
-    {"peermem_missing", Kind::kConfig, Severity::kWarn, kSlowness, kShared,
-     gpudirect_off<NoGpudirect::kNoModule>,
-     "Run modprobe nvidia_peermem and load it at boot, or use NVIDIA's open kernel modules for "
-     "DMA-BUF."},
-    {"peermem_unseen", Kind::kConfig, Severity::kWarn, kSlowness, kShared,
-     gpudirect_off<NoGpudirect::kModuleUnseen>, "Upgrade NCCL to 2.23.4 or later."},
-    {"gpudirect_off", Kind::kConfig, Severity::kWarn, kSlowness, kShared,
-     gpudirect_off<NoGpudirect::kOther>,
-     "Check NCCL_NET_GDR_LEVEL and the GPU's distance to its NIC. A virtual machine may need its "
-     "vendor's NCCL_TOPO_FILE."},
-    {"gid_index_empty", Kind::kConfig, Severity::kWarn, kFailure, kShared, gid_index_empty,
-     "Unset NCCL_IB_GID_INDEX, so that NCCL 2.21 or later chooses. Indices differ between a host "
-     "and its pods."},
-    {"shm_too_small", Kind::kConfig, Severity::kWarn, 0, kShared, shm_too_small,
-     "Mount a larger /dev/shm: an emptyDir with medium Memory on Kubernetes, or --shm-size with "
-     "Docker."},
-    {"memlock_too_small", Kind::kConfig, Severity::kWarn, 0, kShared, memlock_too_small,
-     "Make the locked-memory limit unlimited for the ranks themselves (ulimit -l under mpirun or "
-     "srun), or give the container IPC_LOCK."},
-    {"cpu_throttled", Kind::kConfig, Severity::kInfo, kSlowness,
-     kAnyBackend | kShared | kNotTheHardware, cpu_throttled,
-     "Raise or remove the job's CPU limit, and run again before judging the hardware."},
-}};
+constexpr auto kHostRules = std::to_array<Rule>({
+    {{"imex_missing", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "Nodes share an NVLink domain, and the process has no IMEX channel.",
+      "Give the job /dev/nvidia-caps-imex-channels/channel0 (on Kubernetes, through a "
+      "ComputeDomain claim) and run nvidia-imex, or set NCCL_MNNVL_ENABLE=0."},
+     kFailure,
+     kShared,
+     imex_missing},
+    {{"rdma_inaccessible", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "The process may open none of the active RDMA devices. A failure where "
+      "`sockets_despite_rdma` would be, and info on one node.",
+      "Give the job the devices in /dev/infiniband: request the RDMA resource in the pod, or load "
+      "ib_uverbs and check their permissions."},
+     kSlowness,
+     kShared,
+     rdma_inaccessible},
+    {{"sockets_despite_rdma", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "NCCL used TCP between nodes. A warning if a setting asked for it, the devices are under 100 "
+      "Gb/s, or they are Ethernet and neither the machine type nor another node shows that RDMA "
+      "was meant.",
+      "Install libibverbs and the NIC's provider or network plugin in the image, and check "
+      "NCCL_IB_HCA, NCCL_IB_DISABLE and NCCL_NET."},
+     kSlowness,
+     kShared,
+     sockets_despite_rdma},
+    {{"peermem_missing", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "No GPUDirect RDMA, and neither a peer-memory module nor DMA-BUF.",
+      "Run modprobe nvidia_peermem and load it at boot, or use NVIDIA's open kernel modules for "
+      "DMA-BUF."},
+     kSlowness,
+     kShared,
+     gpudirect_off<NoGpudirect::kNoModule>},
+    {{"peermem_unseen", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "The module is loaded under a name that NCCL before 2.23.4 does not look for.",
+      "Upgrade NCCL to 2.23.4 or later."},
+     kSlowness,
+     kShared,
+     gpudirect_off<NoGpudirect::kModuleUnseen>},
+    {{"gpudirect_off", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "No GPUDirect RDMA for another reason. This and the two `peermem` findings are notes where "
+      "the GPU is too far from its NIC to use it.",
+      "Check NCCL_NET_GDR_LEVEL and the GPU's distance to its NIC. A virtual machine may need its "
+      "vendor's NCCL_TOPO_FILE."},
+     kSlowness,
+     kShared,
+     gpudirect_off<NoGpudirect::kOther>},
+    {{"gid_index_empty", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "`NCCL_IB_GID_INDEX` names an empty slot.",
+      "Unset NCCL_IB_GID_INDEX, so that NCCL 2.21 or later chooses. Indices differ between a host "
+      "and its pods."},
+     kFailure,
+     kShared,
+     gid_index_empty},
+    {{"shm_too_small", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "At most 32 MiB of `/dev/shm` is free for each rank, or NCCL ran out.",
+      "Mount a larger /dev/shm: an emptyDir with medium Memory on Kubernetes, or --shm-size with "
+      "Docker."},
+     0,
+     kShared,
+     shm_too_small},
+    {{"memlock_too_small", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "Under 1 GiB may be locked although RDMA is needed, or a registration failed.",
+      "Make the locked-memory limit unlimited for the ranks themselves (ulimit -l under mpirun or "
+      "srun), or give the container IPC_LOCK."},
+     0,
+     kShared,
+     memlock_too_small},
+    {{"cpu_throttled", Kind::kConfig, Severity::kInfo, Remedy::kFixConfig,
+      "The cgroup hit its CPU limit in a quarter of the test. Slowness there becomes `config`.",
+      "Raise or remove the job's CPU limit, and run again before judging the hardware."},
+     kSlowness,
+     kAnyBackend | kShared | kNotTheHardware,
+     cpu_throttled},
+});
 
 }  // namespace
 

@@ -264,30 +264,64 @@ void odd_nic_map(const ClusterFacts& cluster, RuleHits& hits) {
 
 constexpr Kinds kLinkSymptoms = kFailure | kSlowness;
 
-constexpr std::array<Rule, 9> kNicRules{{
-    {"port_down", Kind::kHardware, Severity::kFail, kLinkSymptoms, 0, port_down,
-     "Check the cable, the transceiver and the switch port. A port that stays in INIT lacks a "
-     "subnet manager."},
-    {"odd_nic_count", Kind::kHardware, Severity::kWarn, kLinkSymptoms, 0, odd_nic_count,
-     "Compare lspci and ibv_devices with another node, and check what the device plugin gave the "
-     "pod."},
-    {"link_flap", Kind::kHardware, Severity::kFail, kLinkSymptoms, kAnyBackend, link_flap,
-     "Reseat or replace the cable and the transceivers, and read the switch port's log."},
-    {"odd_link_rate", Kind::kHardware, Severity::kFail, kSlowness, kAnyBackend, odd_link_rate,
-     "Reseat or replace the cable, and check the speed and width set on the switch port."},
-    {"odd_nic_pcie", Kind::kHardware, Severity::kFail, kSlowness, 0, odd_nic_pcie,
-     "Reseat the NIC and its riser, then compare LnkSta with LnkCap in lspci -vv."},
-    {"nic_errors_rose", Kind::kHardware, Severity::kWarn, kLinkSymptoms, kAnyBackend,
-     nic_errors_rose,
-     "Clean or replace the cable and the transceivers. mlxlink shows the bit error rate."},
-    {"odd_mtu", Kind::kConfig, Severity::kWarn, kLinkSymptoms, kAnyBackend, odd_mtu,
-     "Set the same MTU on every node and switch port of the fabric."},
-    {"odd_nic_map", Kind::kConfig, Severity::kWarn, kSlowness, 0, odd_nic_map,
-     "Compare nvidia-smi topo -m with another node. If a PCIe switch misreports the tree, update "
-     "its firmware or set NCCL_TOPO_FILE."},
-    {"odd_firmware", Kind::kConfig, Severity::kWarn, kLinkSymptoms, kCoincidence, odd_firmware,
-     "Flash the firmware that the other NICs have."},
-}};
+constexpr auto kNicRules = std::to_array<Rule>({
+    {{"port_down", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "A NIC that is used, or listed in `NCCL_IB_HCA`, has no active port, and most nodes' is up.",
+      "Check the cable, the transceiver and the switch port. A port that stays in INIT lacks a "
+      "subnet manager."},
+     kLinkSymptoms,
+     0,
+     port_down},
+    {{"odd_nic_count", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
+      "Fewer usable RDMA devices. A failure if the others use the missing one.",
+      "Compare lspci and ibv_devices with another node, and check what the device plugin gave the "
+      "pod."},
+     kLinkSymptoms,
+     0,
+     odd_nic_count},
+    {{"link_flap", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "A link went down during the test.",
+      "Reseat or replace the cable and the transceivers, and read the switch port's log."},
+     kLinkSymptoms,
+     kAnyBackend,
+     link_flap},
+    {{"odd_link_rate", Kind::kHardware, Severity::kFail, Remedy::kDrain, "A lower link rate.",
+      "Reseat or replace the cable, and check the speed and width set on the switch port."},
+     kSlowness,
+     kAnyBackend,
+     odd_link_rate},
+    {{"odd_nic_pcie", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "A narrower or slower PCIe link.",
+      "Reseat the NIC and its riser, then compare LnkSta with LnkCap in lspci -vv."},
+     kSlowness,
+     0,
+     odd_nic_pcie},
+    {{"nic_errors_rose", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
+      "Physical-layer errors rose. Timeouts and retransmissions do not count: they rise on a bad "
+      "NIC's partner too.",
+      "Clean or replace the cable and the transceivers. mlxlink shows the bit error rate."},
+     kLinkSymptoms,
+     kAnyBackend,
+     nic_errors_rose},
+    {{"odd_mtu", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "An Ethernet MTU is not the others', or the two ends of a failed RoCE transfer differ.",
+      "Set the same MTU on every node and switch port of the fabric."},
+     kLinkSymptoms,
+     kAnyBackend,
+     odd_mtu},
+    {{"odd_nic_map", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "With as many NICs up, the node's ranks used fewer.",
+      "Compare nvidia-smi topo -m with another node. If a PCIe switch misreports the tree, update "
+      "its firmware or set NCCL_TOPO_FILE."},
+     kSlowness,
+     0,
+     odd_nic_map},
+    {{"odd_firmware", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "Firmware differs among NICs of one board.", "Flash the firmware that the other NICs have."},
+     kLinkSymptoms,
+     kCoincidence,
+     odd_firmware},
+});
 
 }  // namespace
 

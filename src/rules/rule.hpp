@@ -41,13 +41,10 @@ enum Trait : unsigned {
 };
 
 struct Rule {
-  const char* id;
-  Kind kind;
-  Severity severity;
+  FindingType type;
   Kinds explains;
   unsigned traits;
   void (*check)(const ClusterFacts&, RuleHits&);
-  const char* action;
 };
 
 std::span<const Rule> software_rules();

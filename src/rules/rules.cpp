@@ -55,13 +55,12 @@ void add_rank(const ClusterFacts& cluster, Suspect& suspect) {
   if (users.size() == 1) suspect.rank = users[0];
 }
 
-Finding make_finding(const ClusterFacts& cluster, const Rule& rule, std::span<const RuleHit> hits) {
-  Finding finding{
-      .id = rule.id, .kind = rule.kind, .severity = Severity::kInfo, .action = rule.action};
+Finding finding_of(const ClusterFacts& cluster, const Rule& rule, std::span<const RuleHit> hits) {
+  Finding finding = make_finding(rule.type, {.severity = Severity::kInfo});
   std::vector<std::string> nodes;
   const RuleHit* worst = hits.data();
   for (const RuleHit& hit : hits) {
-    const Severity severity = hit.severity.value_or(rule.severity);
+    const Severity severity = hit.severity.value_or(rule.type.severity);
     if (severity > finding.severity) worst = &hit;
     finding.severity = std::max(finding.severity, severity);
     if (hit.where.node.empty()) continue;
@@ -95,7 +94,8 @@ Finding make_finding(const ClusterFacts& cluster, const Rule& rule, std::span<co
 }  // namespace
 
 const Rule* find_rule(const std::string& id) {
-  const auto found = std::ranges::find(all_rules(), id, &Rule::id);
+  const auto found =
+      std::ranges::find(all_rules(), id, [](const Rule* rule) { return rule->type.ids; });
   return found == all_rules().end() ? nullptr : *found;
 }
 
@@ -111,7 +111,7 @@ std::vector<Finding> apply_rules(const ClusterFacts& cluster) {
       last = std::find_if(first, hits.end(), [&](const RuleHit& one) {
         return (rule->traits & kShared) == 0 && one.where.node != first->where.node;
       });
-      findings.push_back(make_finding(cluster, *rule, {first, last}));
+      findings.push_back(finding_of(cluster, *rule, {first, last}));
     }
   }
   return findings;
@@ -121,18 +121,20 @@ std::vector<Finding> apply_rules(const Report& report) { return apply_rules(Clus
 
 bool blocks_traffic(const Finding& finding) {
   if (finding.severity != Severity::kFail) return false;
-  const auto blocks = [](const Json& id) {
-    const Rule* rule = id.is_string() ? find_rule(id) : nullptr;
+  const auto blocks = [](const std::string& id) {
+    const Rule* rule = find_rule(id);
     return rule != nullptr && (rule->traits & kBlocksTraffic) != 0;
   };
-  return blocks(finding.id) ||
-         (finding.evidence.contains("cause") && blocks(finding.evidence["cause"]));
+  return blocks(finding.id) || blocks(finding.symptom.cause);
 }
 
-std::vector<std::string> rule_ids() {
-  std::vector<std::string> ids;
-  for (const Rule* rule : all_rules()) ids.emplace_back(rule->id);
-  return ids;
+CatalogueSection rules_section() {
+  CatalogueSection section{
+      "From the facts",
+      "A rule reads the facts and needs no symptom. Where one explains a symptom, it is that "
+      "finding's `evidence.cause`, and is not listed again."};
+  for (const Rule* rule : all_rules()) section.types.push_back(rule->type);
+  return section;
 }
 
 }  // namespace diag::rules

@@ -44,7 +44,7 @@ std::optional<std::string> refused_setting(const CauseContext& c) {
 // What most nodes share cannot be why one is slower than the rest.
 std::optional<std::string> slowing_setting(const CauseContext& c) {
   using enum NcclFeature;
-  const std::string probe = c.symptom.evidence.value("probe", "");
+  const std::string& probe = c.finding.symptom.probe;
   const auto features = probe == "link"         ? std::vector{kRdma, kGpuDirect}
                         : probe == "all_reduce" ? std::vector{kPeerToPeer}
                                                 : std::vector{kRdma, kGpuDirect, kPeerToPeer};
@@ -55,7 +55,7 @@ std::optional<std::string> slowing_setting(const CauseContext& c) {
     const auto holder = std::ranges::find_if(c.nodes, [&](auto* view) { return is_off(*view); });
     if (holder == c.nodes.end()) continue;
     const size_t holders = std::ranges::count_if(c.cluster.nodes, is_off);
-    if ((holders * 2 > c.cluster.nodes.size()) != (c.symptom.scope == Scope::kCluster)) continue;
+    if ((holders * 2 > c.cluster.nodes.size()) != (c.finding.scope == Scope::kCluster)) continue;
     return fmt::format("{} on {} turns {} off.", *setting_against((*holder)->node, feature),
                        holders == 1 ? (*holder)->name() : fmt::format("{} nodes", holders),
                        name_of(feature));
@@ -67,10 +67,9 @@ std::optional<std::string> slowing_setting(const CauseContext& c) {
 
 std::optional<std::string> setting_at_fault(const CauseContext& c) {
   if (c.cured_by == "settings") {
-    return fmt::format("It passes without {}.",
-                       join(c.symptom.evidence.at("settings").get<std::vector<std::string>>()));
+    return fmt::format("It passes without {}.", join(c.finding.symptom.settings));
   }
-  return c.symptom.kind == Kind::kSlow ? slowing_setting(c) : refused_setting(c);
+  return c.finding.kind == Kind::kSlow ? slowing_setting(c) : refused_setting(c);
 }
 
 }  // namespace diag::rules

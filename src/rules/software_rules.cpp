@@ -191,34 +191,64 @@ void loopback_interface(const ClusterFacts& cluster, RuleHits& hits) {
   }
 }
 
-constexpr std::array<Rule, 9> kSoftwareRules{{
-    {"shared_host_id", Kind::kConfig, Severity::kFail, kFailure | kSlowness, kShared,
-     shared_host_id, "Unset NCCL_HOSTID, or give each node a value of its own."},
-    {"duplicate_gpu", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
-     duplicate_gpu,
-     "Start one rank for each GPU, and check that CUDA_VISIBLE_DEVICES does not pin them all to "
-     "one."},
-    {"odd_nccl_version", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
-     odd_nccl_version,
-     "Load one NCCL version everywhere. The library's path shows which copy the loader chose."},
-    {"nccl_too_old", Kind::kConfig, Severity::kWarn, kFailure | kSlowness | kWrongData, kShared,
-     nccl_too_old, "Upgrade NCCL to 2.25.1 or later."},
-    {"driver_mismatch", Kind::kConfig, Severity::kFail, kFailure, kShared | kBlocksTraffic,
-     driver_mismatch,
-     "Reboot to finish the driver's upgrade, or remove the stray NVIDIA libraries from the image."},
-    {"odd_driver", Kind::kConfig, Severity::kWarn, kFailure | kSlowness, kCoincidence, odd_driver,
-     "Install the driver that the other nodes have."},
-    {"odd_settings", Kind::kConfig, Severity::kWarn, kFailure | kSlowness, kCoincidence,
-     odd_settings,
-     "Give the node the others' settings. Look in the environment, /etc/nccl.conf and "
-     "~/.nccl.conf."},
-    {"malformed_setting", Kind::kConfig, Severity::kWarn, kFailure, kShared | kCoincidence,
-     malformed_setting,
-     "Write NAME=value with nothing around the value, and save nccl.conf with Unix line endings."},
-    {"loopback_interface", Kind::kConfig, Severity::kWarn, kFailure, kShared, loopback_interface,
-     "Add lo to the exclusions, as in NCCL_SOCKET_IFNAME=^docker,lo, or name the interface. The "
-     "setting may come from /etc/nccl.conf in the image."},
-}};
+constexpr auto kSoftwareRules = std::to_array<Rule>({
+    {{"shared_host_id", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "Two nodes have one `NCCL_HOSTID`.",
+      "Unset NCCL_HOSTID, or give each node a value of its own."},
+     kFailure | kSlowness,
+     kShared,
+     shared_host_id},
+    {{"duplicate_gpu", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "Two ranks have one GPU, without `--share-gpu`.",
+      "Start one rank for each GPU, and check that CUDA_VISIBLE_DEVICES does not pin them all to "
+      "one."},
+     kFailure,
+     kShared | kBlocksTraffic,
+     duplicate_gpu},
+    {{"odd_nccl_version", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "The ranks loaded different NCCL versions. With no majority, no node is blamed.",
+      "Load one NCCL version everywhere. The library's path shows which copy the loader chose."},
+     kFailure,
+     kShared | kBlocksTraffic,
+     odd_nccl_version},
+    {{"nccl_too_old", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "NCCL before 2.25.1 on Blackwell.", "Upgrade NCCL to 2.25.1 or later."},
+     kFailure | kSlowness | kWrongData,
+     kShared,
+     nccl_too_old},
+    {{"driver_mismatch", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+      "NVIDIA's libraries do not match the kernel module.",
+      "Reboot to finish the driver's upgrade, or remove the stray NVIDIA libraries from the "
+      "image."},
+     kFailure,
+     kShared | kBlocksTraffic,
+     driver_mismatch},
+    {{"odd_driver", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "The GPU driver is not the others'.", "Install the driver that the other nodes have."},
+     kFailure | kSlowness,
+     kCoincidence,
+     odd_driver},
+    {{"odd_settings", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "An NCCL setting is not the others'.",
+      "Give the node the others' settings. Look in the environment, /etc/nccl.conf and "
+      "~/.nccl.conf."},
+     kFailure | kSlowness,
+     kCoincidence,
+     odd_settings},
+    {{"malformed_setting", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "A value has quotes, outer spaces or a carriage return, which NCCL keeps.",
+      "Write NAME=value with nothing around the value, and save nccl.conf with Unix line endings."},
+     kFailure,
+     kShared | kCoincidence,
+     malformed_setting},
+    {{"loopback_interface", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+      "`NCCL_SOCKET_IFNAME=^…` does not exclude `lo`.",
+      "Add lo to the exclusions, as in NCCL_SOCKET_IFNAME=^docker,lo, or name the interface. The "
+      "setting may come from /etc/nccl.conf in the image."},
+     kFailure,
+     kShared,
+     loopback_interface},
+});
 
 }  // namespace
 

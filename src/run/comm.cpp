@@ -62,11 +62,11 @@ void run_requests(RunContext& context, const std::vector<control::Request>& requ
     const bool failed =
         comm.failure && comm.failure->cause != control::Failure::Cause::kUnsupported;
     if (failed) comm.connected = false;
-    if (failed && !logged && comm.failure->attribution.evidence.contains("interconnect")) {
+    if (failed && !logged && !comm.failure->attribution.interconnect.is_null()) {
       logged = true;
       const stall::Attribution& found = comm.failure->attribution;
-      context.announce(fmt::format("{}; interconnect state: {}", found.error,
-                                   dump(found.evidence["interconnect"])));
+      context.announce(
+          fmt::format("{}; interconnect state: {}", found.error, dump(found.interconnect)));
     }
     const bool worth_retrying =
         request.task.kind == worker::TaskKind::kConnect || request.task.measure;
@@ -213,13 +213,12 @@ void disconnect(RunContext& context, const std::vector<Comm*>& comms) {
     if (comm.ok() || comm.no_blame || comm.failure->cause != control::Failure::Cause::kUnexplained)
       continue;
     if (std::ranges::count(context.findings, "teardown_failed", &Finding::id) > 0) continue;
-    context.findings.push_back({.id = "teardown_failed",
-                                .kind = comm.failure->attribution.kind,
-                                .severity = Severity::kWarn,
-                                .summary = "A communicator that had worked could not be closed: " +
-                                           comm.failure->attribution.error,
-                                .evidence = comm.failure->attribution.evidence,
-                                .action = "Jobs may hang as they end. Try another NCCL version."});
+    context.findings.push_back(make_finding(
+        "teardown_failed", {.kind = comm.failure->attribution.kind,
+                            .summary = "A communicator that had worked could not be closed: " +
+                                       comm.failure->attribution.error,
+                            .evidence = comm.failure->attribution.evidence,
+                            .symptom = comm.failure->attribution.symptom()}));
   }
 }
 

@@ -131,8 +131,10 @@ std::vector<Finding> RunContext::symptoms() const {
   if (locator) append(all, locator->findings());
   append(all, findings);
   for (Finding& finding : all) {
-    const auto retried = retry_evidence.find(finding_key(finding));
-    if (retried != retry_evidence.end()) finding.evidence.update(retried->second);
+    const auto retried = retries.find(finding_key(finding));
+    if (retried == retries.end()) continue;
+    finding.evidence.update(retried->second.evidence);
+    finding.symptom.cured_by = retried->second.cured_by;
   }
   return all;
 }

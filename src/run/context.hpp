@@ -18,6 +18,11 @@ struct RetryCase {
   double busbw = 0;
 };
 
+struct RetryOutcome {
+  std::string cured_by;
+  Json evidence;
+};
+
 // What the steps of one run share.
 class RunContext {
  public:
@@ -38,7 +43,7 @@ class RunContext {
   std::map<int, RetryCase> slowest_links;  // by rank
   Step current_step = Step::kInventory;
   int rounds = 0;
-  std::map<std::string, Json> retry_evidence;  // by finding_key
+  std::map<std::string, RetryOutcome> retries;  // by finding_key
   std::set<int> sampled_under_load;
 
   const BackendTraits& traits() const { return traits_of(report.run.backend); }

@@ -23,24 +23,23 @@ std::optional<Finding> corruption_finding(const RunContext& context, const Comm&
   const locate::Corruption& first = corruptions.front();
   const Rank& receiver = context.report.ranks[first.rank];
   const Collective collective = comm.spec.collective;
-  Finding finding{
-      .id = "collective_wrong_data",
-      .kind = Kind::kCorruption,
-      .summary = fmt::format(
-          "{} of {} gave wrong data on {} of {} ranks: rank {} on {} holds {} at "
-          "byte {}, where {} is right",
-          name_of(collective), format_bytes(comm.spec.bytes), corruptions.size(), comm.ranks.size(),
-          first.rank, receiver.node, first.actual, first.offset_bytes, first.expected),
-      .evidence = {{"collective", name_of(collective)},
-                   {"bytes", comm.spec.bytes},
-                   {"type", name_of(comm.spec.type)},
-                   {"rank", first.rank},
-                   {"offset_bytes", first.offset_bytes},
-                   {"expected", first.expected},
-                   {"actual", first.actual},
-                   {"wrong", first.wrong},
-                   {"ranks_with_wrong_data", corruptions.size()}},
-      .action = "Do not train on these GPUs. `nccl-diag run --duration 600` tries to locate it."};
+  Finding finding =
+      make_finding("collective_wrong_data",
+                   {.summary = fmt::format(
+                        "{} of {} gave wrong data on {} of {} ranks: rank {} on {} holds {} at "
+                        "byte {}, where {} is right",
+                        name_of(collective), format_bytes(comm.spec.bytes), corruptions.size(),
+                        comm.ranks.size(), first.rank, receiver.node, first.actual,
+                        first.offset_bytes, first.expected),
+                    .evidence = {{"collective", name_of(collective)},
+                                 {"bytes", comm.spec.bytes},
+                                 {"type", name_of(comm.spec.type)},
+                                 {"rank", first.rank},
+                                 {"offset_bytes", first.offset_bytes},
+                                 {"expected", first.expected},
+                                 {"actual", first.actual},
+                                 {"wrong", first.wrong},
+                                 {"ranks_with_wrong_data", corruptions.size()}}});
   // Only where the others received the same data intact does the receiver stand out.
   const bool same_for_all = collective == Collective::kAllReduce ||
                             collective == Collective::kAllGather ||
@@ -56,16 +55,15 @@ std::optional<Finding> corruption_finding(const RunContext& context, const Comm&
 
 Finding failure_finding(const RunContext& context, const Comm& comm) {
   const stall::Attribution& attribution = comm.failure->attribution;
-  Finding finding{
-      .id = "collective_failed",
-      .kind = attribution.kind,
-      .summary = fmt::format("A collective over {} ranks failed, and no rank stands out: {}",
-                             comm.ranks.size(), attribution.error),
-      .evidence = attribution.evidence,
-      .action = context.options.bench
-                    ? "`nccl-diag run` tests the nodes in pairs, to locate it."
-                    : "`--level full` tests every pair of nodes. If they all pass, look at "
-                      "the NCCL settings and at traffic between rails."};
+  Finding finding = make_finding(
+      "collective_failed",
+      {.kind = attribution.kind,
+       .summary = fmt::format("A collective over {} ranks failed, and no rank stands out: {}",
+                              comm.ranks.size(), attribution.error),
+       .evidence = attribution.evidence,
+       .symptom = attribution.symptom()});
+  if (context.options.bench)
+    finding.action = "`nccl-diag run` tests the nodes in pairs, to locate it.";
   blame_if_on_one_node(context, comm, finding);
   return finding;
 }

@@ -121,10 +121,7 @@ std::vector<Override> choose_overrides(const Report& report, const RunOptions& o
 
 Finding describe_overrides(const std::vector<Override>& overrides) {
   constexpr std::array kPlaces = {"everywhere", "in the probes", "for parts of nodes"};
-  Finding finding{.id = "run_settings_overridden",
-                  .kind = Kind::kConfig,
-                  .severity = Severity::kInfo,
-                  .action = "None. The machines keep their settings."};
+  Finding finding = make_finding("run_settings_overridden", {});
   std::vector<std::string> sentences;
   for (const Override& one : overrides) {
     const char* place = kPlaces.at(static_cast<size_t>(one.reach));

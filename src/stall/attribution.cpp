@@ -98,10 +98,10 @@ Positions find_culprits(const std::vector<RankStatus>& all, double timeout_s, Ki
   return {};
 }
 
-Json describe_waiting(const std::vector<RankStatus>& all, const Positions& culprits) {
+Json describe_waiting(const std::vector<RankStatus>& all, const Positions& culprits,
+                      size_t& count) {
   Json waiting = Json::array();
   Json waited_for = Json::array();
-  size_t count = 0;
   for (size_t i = 0; i < all.size(); ++i) {
     const worker::Progress& progress = all[i].reply.progress;
     const bool guilty = std::ranges::binary_search(culprits, i);
@@ -137,10 +137,12 @@ Attribution attribute(const std::vector<RankStatus>& statuses, const std::string
   Attribution result;
   result.culprits = find_culprits(statuses, timeout_s, result.kind);
   result.evidence = {{"operation", operation}};
-  result.evidence.update(describe_waiting(statuses, result.culprits));
+  result.evidence.update(describe_waiting(statuses, result.culprits, result.ranks_waiting));
   if (const RankStatus* first = first_trouble(statuses)) {
     result.error = describe_error(*first, operation);
     result.timed_out = is_stuck(first->reply);
+    result.nccl_warnings = first->reply.warnings;
+    result.interconnect = first->reply.interconnect;
     result.evidence["error"] = result.error;
     result.evidence["first_error"] = {{"rank", first->rank}, {"node", first->node}};
     if (!first->reply.warnings.empty()) result.evidence["nccl_warnings"] = first->reply.warnings;

@@ -21,7 +21,14 @@ struct Attribution {
   Kind kind = Kind::kUnreachable;  // of the failure where there is no culprit
   std::string error;               // the first, not its echoes
   bool timed_out = false;
-  Json evidence;
+  size_t ranks_waiting = 0;
+  std::vector<std::string> nccl_warnings;  // of the rank that met the first error
+  Json interconnect;                       // likewise
+  Json evidence = Json::object();
+
+  Symptom symptom() const {
+    return {error.empty() ? std::nullopt : std::optional(error), nccl_warnings};
+  }
 };
 
 Attribution attribute(const std::vector<RankStatus>& statuses, const std::string& operation,

@@ -7,59 +7,42 @@ namespace {
 
 Finding describe_fault(const worker::Reply& reply, const std::string& who) {
   const std::string phase = name_of(reply.progress.phase);
-  const std::string kernel_log = "Look for Xid errors in the node's kernel log";
   if (reply.outcome == worker::Outcome::kLost) {
-    return {.id = "process_lost",
-            .kind = Kind::kLost,
-            .summary = fmt::format("{} {}", who, reply.error),
-            .action =
-                "Check that the node is up and on the management network, and look in its "
-                "system log for a kill, an eviction or a reboot."};
+    return make_finding("process_lost", {.summary = fmt::format("{} {}", who, reply.error)});
   }
   if (reply.outcome == worker::Outcome::kDied) {
-    return {.id = "worker_died",
-            .kind = Kind::kCrash,
-            .summary =
-                fmt::format("The worker of {} died with {} (phase: {})", who, reply.error, phase),
-            .action = "Read its last output in the evidence. " + kernel_log +
-                      ", and for the out-of-memory killer."};
+    return make_finding("worker_died",
+                        {.summary = fmt::format("The worker of {} died with {} (phase: {})", who,
+                                                reply.error, phase)});
   }
   if (reply.outcome == worker::Outcome::kUnkillable) {
-    return {.id = "worker_unkillable",
-            .kind = Kind::kHang,
-            .summary = fmt::format("The worker of {} cannot be killed (phase: {})", who, phase),
-            .action = "It is stuck in the kernel or a driver. Drain and reboot the node."};
+    return make_finding(
+        "worker_unkillable",
+        {.summary = fmt::format("The worker of {} cannot be killed (phase: {})", who, phase)});
   }
   if (reply.outcome == worker::Outcome::kFrozen) {
-    return {
-        .id = "worker_frozen",
-        .kind = Kind::kHang,
-        .summary =
-            fmt::format("The worker of {} is frozen: {} (phase: {})", who, reply.error, phase),
-        .action = "Find what stopped the process: a signal, a frozen cgroup or heavy swapping."};
+    return make_finding("worker_frozen",
+                        {.summary = fmt::format("The worker of {} is frozen: {} (phase: {})", who,
+                                                reply.error, phase)});
   }
   if (reply.error_kind == backend::ErrorKind::kSetup) {
-    return {.id = "worker_setup",
-            .kind = Kind::kConfig,
-            .summary = fmt::format("The worker of {} could not be set up: {}", who, reply.error),
-            .action = "Mend what the error names, and run again."};
+    return make_finding(
+        "worker_setup",
+        {.summary = fmt::format("The worker of {} could not be set up: {}", who, reply.error)});
   }
   if (reply.error_kind == backend::ErrorKind::kDevice) {
-    return {.id = "worker_gpu_error",
-            .kind = Kind::kHardware,
-            .summary = fmt::format("The GPU of {} failed: {}", who, reply.error),
-            .action = kernel_log + ", then reset the GPU or drain the node."};
+    return make_finding("worker_gpu_error",
+                        {.summary = fmt::format("The GPU of {} failed: {}", who, reply.error)});
   }
-  return {.id = "worker_stuck",
-          .kind = Kind::kHang,
-          .summary = fmt::format("The worker of {} was stuck for {:.1f} s, waiting for no other "
-                                 "node (phase: {})",
-                                 who, reply.progress.waited_s, phase),
-          .action = kernel_log + ", then reset the GPU or drain the node."};
+  return make_finding(
+      "worker_stuck",
+      {.summary = fmt::format("The worker of {} was stuck for {:.1f} s, waiting for no other "
+                              "node (phase: {})",
+                              who, reply.progress.waited_s, phase)});
 }
 
-Finding describe_node(const std::vector<RankStatus>& faults, Json evidence, size_t ranks_on_node,
-                      const std::vector<Rank>& ranks) {
+Finding describe_node(const std::vector<RankStatus>& faults, const Attribution& attribution,
+                      size_t ranks_on_node, const std::vector<Rank>& ranks) {
   // A host's processes do not die in any set order, so a lost agent outranks its worker's death.
   const auto weight = [](const RankStatus& one) {
     return one.reply.outcome == worker::Outcome::kLost
@@ -87,6 +70,11 @@ Finding describe_node(const std::vector<RankStatus>& faults, Json evidence, size
                                                     : Scope::kRank;
   finding.suspects = {whole ? Suspect{main.node}
                             : Suspect{main.node, main.rank, {}, ranks.at(main.rank).device.pci}};
+  finding.symptom = attribution.symptom();
+  if (!main.reply.error.empty()) finding.symptom.error = main.reply.error;
+  // A process that was stopped has nothing to do with NCCL's features.
+  finding.symptom.worth_retrying = main.reply.outcome != worker::Outcome::kFrozen;
+  Json evidence = attribution.evidence;
   evidence.erase("first_error");
   if (!main.reply.error.empty()) evidence["error"] = main.reply.error;
   evidence["ranks"] = faulty;
@@ -99,19 +87,19 @@ Finding describe_node(const std::vector<RankStatus>& faults, Json evidence, size
 
 // Every other node falling silent at once is far likelier the listener's own cable.
 Finding coordinator_cut_off(const std::string& node, size_t others) {
-  return {.id = "coordinator_cut_off",
-          .kind = Kind::kLost,
-          .scope = Scope::kNode,
-          .suspects = {{node}},
-          .summary = fmt::format("{}, which coordinates, lost touch with all {} other nodes", node,
-                                 others),
-          .action = "Check this node's management link, then the management network as a whole."};
+  return make_finding(
+      "coordinator_cut_off",
+      {.scope = Scope::kNode,
+       .suspects = {{node}},
+       .summary =
+           fmt::format("{}, which coordinates, lost touch with all {} other nodes", node, others)});
 }
 
 // What fails alike on every node comes from the image, the options or the settings.
 Finding everywhere(std::vector<Finding> findings) {
   Finding merged = findings.front();
   merged.scope = Scope::kCluster;
+  merged.remedy = Remedy::kFixConfig;
   merged.suspects.clear();
   for (const Finding& one : findings) merged.suspects.push_back({one.suspects[0].node});
   merged.summary = fmt::format("All {} nodes fail alike. {}", findings.size(), merged.summary);
@@ -128,9 +116,9 @@ void ProcessFailures::add(const RankStatus& status) {
   if (!known) ranks.push_back(status);
 }
 
-void ProcessFailures::add_evidence(const std::string& node, const Json& evidence) {
-  Json& kept = nodes_.at(node).evidence;
-  if (!kept.contains("waiting")) kept = evidence;
+void ProcessFailures::add_attribution(const std::string& node, const Attribution& attribution) {
+  Attribution& kept = nodes_.at(node).attribution;
+  if (kept.ranks_waiting == 0) kept = attribution;
 }
 
 std::vector<Finding> ProcessFailures::findings(const topology::Topology& topology,
@@ -140,9 +128,9 @@ std::vector<Finding> ProcessFailures::findings(const topology::Topology& topolog
   findings.reserve(nodes_.size());
   for (const auto& [node, faults] : nodes_) {
     findings.push_back(
-        describe_node(faults.ranks, faults.evidence, topology.ranks_on(node).size(), ranks));
+        describe_node(faults.ranks, faults.attribution, topology.ranks_on(node).size(), ranks));
   }
-  const auto error_of = [](const Finding& finding) { return finding.evidence.value("error", ""); };
+  const auto error_of = [](const Finding& finding) { return finding.symptom.error; };
   const size_t silent = std::ranges::count_if(
       findings, [&](const Finding& finding) { return error_of(finding) == kSilence; });
   if (silent >= 2 && silent + 1 == topology.nodes().size()) {

@@ -10,7 +10,7 @@ class ProcessFailures {
  public:
   void add(const RankStatus& status);
   // Who waited for the node, and in what. The first account is kept.
-  void add_evidence(const std::string& node, const Json& evidence);
+  void add_attribution(const std::string& node, const Attribution& attribution);
   bool blames(const std::string& node) const { return nodes_.contains(node); }
   std::vector<Finding> findings(const topology::Topology& topology,
                                 const std::vector<Rank>& ranks) const;
@@ -18,7 +18,7 @@ class ProcessFailures {
  private:
   struct Faults {
     std::vector<RankStatus> ranks;  // earliest first
-    Json evidence = Json::object();
+    Attribution attribution;
   };
   std::map<std::string, Faults> nodes_;
 };

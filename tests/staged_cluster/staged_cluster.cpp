@@ -79,7 +79,12 @@ Finding StagedCluster::symptom(Kind kind, Scope scope, const std::vector<int>& r
                   .scope = scope,
                   .summary = "Something is wrong.",
                   .evidence = std::move(evidence),
-                  .action = "Look into it."};
+                  .action = "Look into it.",
+                  .remedy = Remedy::kDrain};
+  get_field(finding.evidence, "error", finding.symptom.error);
+  get_field(finding.evidence, "nccl_warnings", finding.symptom.nccl_warnings);
+  get_field(finding.evidence, "cured_by", finding.symptom.cured_by);
+  get_field(finding.evidence, "probe", finding.symptom.probe);
   for (const int rank : ranks) finding.suspects.push_back(at(rank));
   return finding;
 }

@@ -28,14 +28,12 @@ Placement place_on_pods(const Pod& self, const std::vector<JoinedPod>& joined) {
 
   const std::string pods = join_some(missing);
   placement.not_tested.push_back({pods, "did not join"});
-  placement.findings.push_back(
-      {.id = "pod_missing",
-       .kind = Kind::kLost,
-       .summary =
+  placement.findings.push_back(make_finding(
+      "pod_missing",
+      {.summary =
            fmt::format("{} did not start and join within {:g} s", pods, self.start_timeout_s),
-       .evidence = {{"pod_indexes", indexes}, {"joined", joined.size()}, {"expected", self.count}},
-       .action = "See `kubectl get events`: there may be too few free nodes, a slow image pull, or "
-                 "no route to pod 0. NCCL_DIAG_START_TIMEOUT sets the wait."});
+       .evidence = {
+           {"pod_indexes", indexes}, {"joined", joined.size()}, {"expected", self.count}}}));
   return placement;
 }
 
@@ -43,7 +41,7 @@ void name_pods(Report& report, const std::vector<JoinedPod>& joined) {
   std::map<std::string, const JoinedPod*> by_node;
   for (const JoinedPod& pod : joined) by_node[pod.node] = &pod;
   for (Finding& finding : report.findings) {
-    if (contains(finding.action, "ssh")) {
+    if (finding.id == "launch_no_host" || finding.id == "launch_host_down") {
       finding.action =
           "See the pods' logs and `kubectl get events`, and check that the node is "
           "Ready and that pods may reach each other on every port.";
@@ -64,6 +62,7 @@ void name_pods(Report& report, const std::vector<JoinedPod>& joined) {
     if (pods.empty()) continue;
     finding.evidence["pods"] = pods;
     if (!terminated || kind != Kind::kLost) continue;
+    finding.remedy = Remedy::kRerun;
     finding.evidence["stopped_by_kubernetes"] = true;
     finding.summary =
         fmt::format("Kubernetes stopped pod {} on {}", join_some({pods.begin(), pods.end()}),
@@ -78,15 +77,13 @@ std::string log_line_of(Report report, const std::string& report_path, size_t li
   std::string line = to_json_text(report, JsonLayout::kOneLine);
   if (line.size() <= limit_bytes) return line;
 
-  report.findings.push_back(
-      {.id = "report_shortened",
-       .kind = Kind::kConfig,
-       .severity = Severity::kInfo,
-       .action = report_path == "-"
-                     ? "For the whole report, give --report a path on a volume."
-                     : fmt::format("The whole report is {} in pod 0. It outlives the pod only on "
-                                   "a volume: see k8s/components/report-volume.",
-                                   report_path)});
+  report.findings.push_back(make_finding("report_shortened", {}));
+  if (report_path != "-") {
+    report.findings.back().action = fmt::format(
+        "The whole report is {} in pod 0. It outlives the pod only on "
+        "a volume: see k8s/components/report-volume.",
+        report_path);
+  }
   const size_t whole_bytes = line.size();
   std::vector<std::string> left_out;
   const auto fits_without = [&](std::initializer_list<std::string> parts) {

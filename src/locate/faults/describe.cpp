@@ -61,47 +61,19 @@ std::string predicate_of(const Fault& fault) {
                      metrics.reached / metrics.ratio);
 }
 
-std::string action_of(const Fault& fault) {
-  const std::string node = fault.suspects.empty() ? "" : fault.suspects.front().node;
-  const std::string first = fault.severity == Severity::kFail
-                                ? fmt::format("Drain {}. ", node)
-                                : fmt::format("Keep an eye on {}. ", node);
-  if (fault.mode == FaultMode::kCorruption) {
-    if (fault.suspects.empty()) {
-      return "Do not train here. A fault this wide is usually software: try another version of the "
-             "library, its network plugin or the driver.";
-    }
-    if (fault.scope == Scope::kPath) {
-      return "Do not train on these two nodes. Run again with more nodes or a longer --duration to "
-             "tell them apart, and check their ECC and PCIe error counts.";
-    }
-    return first + "Check its ECC, Xid and PCIe errors, and distrust results computed on it.";
+std::string action_of(const Fault& fault, const Finding& finding) {
+  if (!blames_node(finding)) return finding.action;
+  const Suspect& suspect = fault.suspects.front();
+  std::string action = finding.action;
+  if (fault.scope == Scope::kNic && suspect.gpu) {
+    action.insert(action.size() - 1, ", and the PCIe link of its GPU");
   }
-  switch (fault.scope) {
-    case Scope::kRank:
-    case Scope::kGpu:
-      return first + "Check the GPU's NVLinks, PCIe link, clocks and Xid errors.";
-    case Scope::kNic:
-      return first + "Check the NIC's cable, transceiver, switch port and PCIe link" +
-             (fault.suspects.front().gpu ? ", and the PCIe link of its GPU." : ".");
-    case Scope::kNode:
-      return first +
-             (fault.probe == "all_reduce"
-                  ? "Check its NVLinks, the fabric manager and peer access between its GPUs."
-                  : "Check what its NICs share: the switch, PCIe and IOMMU settings, "
-                    "firmware and other load on the node.");
-    case Scope::kPath:
-      return "Check the switch ports and routes between the two ends, and keep them out of one job "
-             "until then.";
-    case Scope::kBoundary:
-      return "Check the links and routes between the two groups' switches. Until then, keep each "
-             "job inside one group.";
-    case Scope::kRail:
-      return "Check this rail's switches, and the settings that its NICs have in common.";
-    case Scope::kCluster:
-      break;
+  if (fault.scope == Scope::kNode && fault.probe == "all_reduce" &&
+      fault.mode != FaultMode::kCorruption) {
+    action = "Check its NVLinks, the fabric manager and peer access between its GPUs.";
   }
-  return "Check the fabric's switches and routes, and the network settings of the job.";
+  return fmt::format("{} {}. {}", fault.severity == Severity::kFail ? "Drain" : "Keep an eye on",
+                     suspect.node, action);
 }
 
 }  // namespace
@@ -116,18 +88,22 @@ std::string label_of(const Suspect& suspect) {
 Finding describe(const Fault& fault) {
   constexpr std::array kKinds = {Kind::kUnreachable, Kind::kCorruption, Kind::kSlow, Kind::kSlow};
   const FaultMetrics& metrics = fault.metrics;
-  Finding finding{.id = fmt::format("{}_{}", name_of(fault.mode), name_of(fault.scope)),
-                  .kind = kKinds[static_cast<size_t>(fault.mode)],
-                  .severity = fault.severity,
-                  .scope = fault.scope,
-                  .suspects = fault.suspects,
-                  .summary = fmt::format("{} {}.", subject_of(fault), predicate_of(fault)),
-                  .action = action_of(fault)};
+  Finding finding =
+      make_finding(fmt::format("{}_{}", name_of(fault.mode), name_of(fault.scope)),
+                   {.kind = kKinds[static_cast<size_t>(fault.mode)],
+                    .severity = fault.severity,
+                    .scope = fault.scope,
+                    .suspects = fault.suspects,
+                    .summary = fmt::format("{} {}.", subject_of(fault), predicate_of(fault)),
+                    .symptom = fault.symptom});
+  finding.action = action_of(fault, finding);
+  finding.symptom.probe = fault.probe;
   if (!fault.note.empty()) finding.summary += " " + fault.note;
   if (!fault.groups.empty()) finding.groups = fault.groups;
   if (!fault.suspects.empty()) finding.direction = metrics.direction;
   if (!fault.probe.empty()) finding.evidence["probe"] = fault.probe;
   if (!is_hard(fault.mode)) {
+    finding.symptom.ratio = metrics.ratio;
     const bool slow = fault.mode == FaultMode::kSlow;
     finding.evidence["share"] = rounded_ratio(metrics.ratio);
     finding.evidence[slow ? "busbw" : "latency_us"] = metrics.reached;
@@ -136,6 +112,12 @@ Finding describe(const Fault& fault) {
     finding.evidence["quiet_readings"] = metrics.isolated_readings;
   }
   finding.evidence["readings"] = metrics.readings;
+  if (!fault.domain.empty()) finding.evidence["team"] = fault.domain;
+  if (!fault.rail.empty()) finding.evidence["rail"] = fault.rail;
+  if (!fault.rails.empty()) finding.evidence["rails"] = fault.rails;
+  if (fault.paths > 1) finding.evidence["paths"] = fault.paths;
+  if (!fault.unreachable_ranks.empty())
+    finding.evidence["unreachable_ranks"] = fault.unreachable_ranks;
   finding.evidence.update(fault.evidence);
   return finding;
 }

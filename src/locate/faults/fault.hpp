@@ -1,6 +1,7 @@
 #pragma once
 
 #include "locate/evidence/diagnosis.hpp"
+#include "report/catalogue.hpp"
 
 // A conclusion in the cluster's own terms, before it is folded with others and put into words.
 namespace diag::locate {
@@ -16,6 +17,12 @@ struct Fault {
   std::string where;                             // a rail, or the rails of a boundary
   std::string note;                              // one more sentence for the summary
   Json evidence = Json::object();
+  std::string domain;                  // the node or NVLink domain whose own all_reduce showed it
+  std::string rail;                    // if it is a whole rail's
+  std::vector<std::string> rails;      // that a boundary cuts
+  int paths = 1;                       // folded into it
+  std::vector<int> unreachable_ranks;  // of a whole rail or cluster
+  Symptom symptom;                     // of the last probe that failed
 };
 
 Severity severity_of(const FaultMetrics& metrics, const Thresholds& thresholds);

@@ -49,40 +49,33 @@ void note_failures(const PairSearch& search, const std::string& probe, const End
                    bool finished, StageNotes& notes) {
   const Diagnosis& failures = search.diagnosis(FaultMode::kUnreachable);
   if (const auto open = unconfirmed_in(failures, name, true); !open.empty()) {
-    notes.findings.push_back(
-        {.id = "unreachable_unconfirmed",
-         .kind = Kind::kUnreachable,
-         // Once the retests are spent, the failures are certain even though their cause is not.
+    notes.findings.push_back(make_finding(
+        "unreachable_unconfirmed",
+        {// Once the retests are spent, the failures are certain even though their cause is not.
          .severity = finished ? Severity::kFail : Severity::kWarn,
          .summary = fmt::format("Some {} probes failed, and the cause was not singled out: {}.",
                                 probe, join_some(open, 4)),
          .evidence = {{"probe", probe}, {"count", open.size()}, {"open", examples_of(open)}},
-         .action = "Run again, with a longer --deadline if this run was cut short."});
+         .symptom = {.probe = probe}}));
   }
   if (failures.recovered.empty()) return;
   std::vector<std::string> pairs;
   pairs.reserve(failures.recovered.size());
   for (const PathFault& fault : failures.recovered) pairs.push_back(pair_name(fault.pair, name));
-  notes.findings.push_back(
-      {.id = "unreachable_once",
-       .kind = Kind::kUnreachable,
-       .severity = Severity::kWarn,
-       .summary = fmt::format("A {} probe failed and then worked when repeated: {}.", probe,
+  notes.findings.push_back(make_finding(
+      "unreachable_once",
+      {.summary = fmt::format("A {} probe failed and then worked when repeated: {}.", probe,
                               join_some(pairs, 4)),
        .evidence = {{"probe", probe}, {"count", pairs.size()}, {"pairs", examples_of(pairs)}},
-       .action = "Look for link flaps on these ends, and run with --duration to catch it again."});
+       .symptom = {.probe = probe}}));
 }
 
 }  // namespace
 
-Finding congestion_finding(std::string summary, Json evidence) {
-  return {.id = "congestion",
-          .severity = Severity::kWarn,
-          .summary = std::move(summary),
-          .evidence = std::move(evidence),
-          .action =
-              "No node is at fault. If the fabric is not oversubscribed by design, check its "
-              "uplinks, its routing and other jobs' traffic."};
+Finding congestion_finding(const std::string& probe, std::string summary, Json evidence) {
+  return make_finding("congestion", {.summary = std::move(summary),
+                                     .evidence = std::move(evidence),
+                                     .symptom = {.probe = probe}});
 }
 
 void note_search(const PairSearch& search, const std::string& probe, const EndpointNamer& name,
@@ -94,20 +87,20 @@ void note_search(const PairSearch& search, const std::string& probe, const Endpo
                     [](const PathFault& fault) { return fault.metrics.isolated_readings > 0; }));
   const bool mostly_recovered = finished && slow.recovered.size() >= 3 * (stayed + 1);
   if (const auto open = unconfirmed_in(slow, name, !mostly_recovered); !open.empty()) {
-    notes.findings.push_back(
-        {.id = "slow_unconfirmed",
-         .severity = Severity::kWarn,
-         .summary =
+    notes.findings.push_back(make_finding(
+        "slow_unconfirmed",
+        {.summary =
              fmt::format("Some {} readings were low, and were not retested enough to tell why: {}.",
                          probe, join_some(open, 4)),
          .evidence = {{"probe", probe}, {"count", open.size()}, {"open", examples_of(open)}},
-         .action = "Repair what else was found, then run again with enough time to finish."});
+         .symptom = {.probe = probe}}));
   } else if (const auto untried = unconfirmed_in(slow, name, true); !untried.empty()) {
     notes.gaps.push_back({fmt::format("{} low {} readings, alone", untried.size(), probe),
                           "the worse ones were fine when retested alone"});
   }
   if (const std::optional<Congestion>& congestion = search.congestion()) {
     notes.findings.push_back(congestion_finding(
+        probe,
         fmt::format("With {} {} probes at once, {} reach only about {:.0f}% of the healthy rate. "
                     "Retested under less load, such pairs are fine.",
                     congestion->of_pairs, probe, congestion->pairs, 100 * congestion->ratio),
@@ -122,17 +115,15 @@ void note_search(const PairSearch& search, const std::string& probe, const Endpo
       lowest = std::min(lowest, dip.metrics.ratio);
       pairs.push_back(pair_name(dip.pair, name));
     }
-    notes.findings.push_back(
-        {.id = "dip",
-         .severity = Severity::kInfo,
-         .summary =
-             fmt::format("The {} rate dipped to {:.0f}% at worst, and was fine when retested: {}.",
-                         probe, 100 * lowest, join_some(pairs, 2)),
-         .evidence = {{"probe", probe},
-                      {"share", rounded_ratio(lowest)},
-                      {"count", pairs.size()},
-                      {"pairs", examples_of(pairs)}},
-         .action = "None, unless the same ends dip again. Run with --duration to see."});
+    notes.findings.push_back(make_finding(
+        "dip", {.summary = fmt::format(
+                    "The {} rate dipped to {:.0f}% at worst, and was fine when retested: {}.",
+                    probe, 100 * lowest, join_some(pairs, 2)),
+                .evidence = {{"probe", probe},
+                             {"share", rounded_ratio(lowest)},
+                             {"count", pairs.size()},
+                             {"pairs", examples_of(pairs)}},
+                .symptom = {.probe = probe}}));
   }
 }
 

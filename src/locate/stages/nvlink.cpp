@@ -146,8 +146,7 @@ std::optional<Round> NvlinkStage::next() {
   }
   std::set<std::string> explained;
   for (const Fault& fault : pair_faults()) {
-    if (fault.mode == FaultMode::kUnreachable)
-      explained.insert(fault.evidence.at("team").get<std::string>());
+    if (fault.mode == FaultMode::kUnreachable) explained.insert(fault.domain);
   }
   auto round = run_all_reduce([&](const Domain& domain) {
     return (domain.last_failed && domain.failures == 1 && !explained.contains(domain.name)) ||

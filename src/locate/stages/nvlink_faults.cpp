@@ -9,21 +9,18 @@ namespace {
 Finding nvlink_shortfall(const std::vector<std::string>& domains, bool of_nodes, double busbw,
                          double expected) {
   const double ratio = busbw / expected;
-  Finding finding{
-      .id = "nvlink_below_expected",
-      .severity = ratio < kExpectedFailRatio ? Severity::kFail : Severity::kWarn,
-      .summary = fmt::format("all_reduce inside {} reaches {:.3g} GB/s, {:.0f}% of the {:.3g} GB/s "
-                             "that the NVLinks should give.",
-                             join_some(domains, 4), busbw, 100 * ratio, expected),
-      .evidence = {{"probe", "all_reduce"},
-                   {"share", rounded_ratio(ratio)},
-                   {"busbw", busbw},
-                   {"expected_busbw", expected},
-                   {of_nodes ? "nodes" : "domains", domains.size()}},
-      .action =
-          "Check that NCCL uses NVLink: peer access, the fabric manager or IMEX, and settings "
-          "such as NCCL_P2P_DISABLE."};
-  return finding;
+  return make_finding("nvlink_below_expected",
+                      {.severity = ratio < kExpectedFailRatio ? Severity::kFail : Severity::kWarn,
+                       .summary = fmt::format(
+                           "all_reduce inside {} reaches {:.3g} GB/s, {:.0f}% of the {:.3g} GB/s "
+                           "that the NVLinks should give.",
+                           join_some(domains, 4), busbw, 100 * ratio, expected),
+                       .evidence = {{"probe", "all_reduce"},
+                                    {"share", rounded_ratio(ratio)},
+                                    {"busbw", busbw},
+                                    {"expected_busbw", expected},
+                                    {of_nodes ? "nodes" : "domains", domains.size()}},
+                       .symptom = {.probe = "all_reduce", .ratio = ratio}});
 }
 
 }  // namespace
@@ -34,7 +31,7 @@ Fault NvlinkStage::domain_fault(const Domain& domain, FaultMode mode,
               .severity = severity_of(metrics, kNvlinkThresholds),
               .probe = "all_reduce",
               .metrics = metrics,
-              .evidence = {{"team", domain.name}}};
+              .domain = domain.name};
   if (of_ == Of::kNodes) {
     fault.scope = Scope::kNode;
     fault.suspects = {{domain.name}};
@@ -105,8 +102,7 @@ std::vector<Fault> NvlinkStage::pair_faults() const {
 std::vector<Fault> NvlinkStage::faults() const {
   std::vector<Fault> faults = pair_faults();
   std::set<std::pair<FaultMode, std::string>> explained;
-  for (const Fault& fault : faults)
-    explained.emplace(fault.mode, fault.evidence.at("team").get<std::string>());
+  for (const Fault& fault : faults) explained.emplace(fault.mode, fault.domain);
   const std::map<int, Peers> known = peers();
   for (const Domain& domain : domains_) {
     if (domain.dropped) continue;
@@ -144,7 +140,7 @@ std::vector<Fault> NvlinkStage::faults() const {
 void NvlinkStage::add_notes(StageNotes& notes) const {
   const std::vector<Fault> found = faults();
   std::set<std::string> at_fault;
-  for (const Fault& fault : found) at_fault.insert(fault.evidence.value("team", ""));
+  for (const Fault& fault : found) at_fault.insert(fault.domain);
   std::map<int, std::vector<const Domain*>> short_of_expected;
   std::vector<std::string> failed_once;
   for (const Domain& domain : domains_) {
@@ -167,16 +163,15 @@ void NvlinkStage::add_notes(StageNotes& notes) const {
     notes.findings.push_back(std::move(finding));
   }
   if (!failed_once.empty()) {
-    notes.findings.push_back(
-        {.id = "unreachable_once",
-         .kind = Kind::kUnreachable,
-         .severity = Severity::kWarn,
-         .summary =
+    notes.findings.push_back(make_finding(
+        "unreachable_once",
+        {.summary =
              fmt::format("An all_reduce failed inside {}, and the failure was not seen again.",
                          join_some(failed_once, 4)),
          .evidence = {{"probe", "all_reduce"}, {"count", failed_once.size()}},
          .action =
-             "Look for Xid and NVLink errors there, and run with --duration to catch it again."});
+             "Look for Xid and NVLink errors there, and run with --duration to catch it again.",
+         .symptom = {.probe = "all_reduce"}}));
   }
 }
 

@@ -35,9 +35,8 @@ void Exclusions::add(const Topology& topology, const Fault& fault) {
                                       : !suspect.nic || suspect.nic == topology.suspect(rank).nic;
       if (named) ranks.insert(rank);
     }
-  } else if (fault.mode == FaultMode::kUnreachable &&
-             fault.evidence.contains("unreachable_ranks")) {
-    for (const int rank : fault.evidence["unreachable_ranks"].get<std::vector<int>>()) {
+  } else {
+    for (const int rank : fault.unreachable_ranks) {
       ranks.insert(rank);
       nodes.insert(topology.ranks()[rank].node);
     }

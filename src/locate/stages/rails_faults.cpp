@@ -149,11 +149,10 @@ std::vector<Fault> RailStage::faults() const {
              [&](int pairing_group) { return rail_name(pairing_group); }, pairing_groups.size())) {
       for (const PairingGroupFault& pairing_group : diagnosis.pairing_groups) {
         const bool its_own =
-            fault.scope == Scope::kCluster ||
-            fault.evidence.value("rail", "") == rail_name(pairing_group.pairing_group);
+            fault.scope == Scope::kCluster || fault.rail == rail_name(pairing_group.pairing_group);
         if (mode != FaultMode::kUnreachable || !its_own) continue;
         for (const int endpoint : pairing_group.endpoints)
-          fault.evidence["unreachable_ranks"].push_back(ranks_[endpoint]);
+          fault.unreachable_ranks.push_back(ranks_[endpoint]);
       }
       faults.push_back(std::move(fault));
     }
@@ -194,6 +193,7 @@ void RailStage::note_class_rates(StageNotes& notes) const {
     if (!falls_short(class_rate, best)) {
       evidence["share"] = rounded_ratio(class_rate.busbw / best);
       notes.findings.push_back(congestion_finding(
+          "link",
           fmt::format(
               "With all nodes at once, links reach {:.3g} GB/s. A pair alone reaches {:.3g} GB/s.",
               class_rate.busbw, best),
@@ -201,16 +201,15 @@ void RailStage::note_class_rates(StageNotes& notes) const {
       continue;
     }
     const bool fails = !alone.empty() && (below_floor || ratio < kExpectedFailRatio);
-    notes.findings.push_back(
-        {.id = below_floor ? "below_floor" : "below_expected",
-         .severity = fails ? Severity::kFail : Severity::kWarn,
+    notes.findings.push_back(make_finding(
+        below_floor ? "below_floor" : "below_expected",
+        {.severity = fails ? Severity::kFail : Severity::kWarn,
          .summary = fmt::format(
              "Even the cluster's good links reach only {:.3g} GB/s, {:.0f}% of {} {:.3g} GB/s{}.",
              best, 100 * ratio, below_floor ? "the floor of" : "the", due,
              below_floor ? "" : " that their ports and PCIe links should give"),
          .evidence = std::move(evidence),
-         .action = "No one node is at fault. Check what all share: GPUDirect RDMA, ACS and IOMMU "
-                   "settings, the network plugin, the MTU and the fabric's flow control."});
+         .symptom = {.probe = "link", .ratio = ratio}}));
   }
 }
 

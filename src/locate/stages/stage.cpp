@@ -30,7 +30,7 @@ void add_paths(const Diagnosis& diagnosis, const Fault& blank, const EndpointNam
       continue;
     }
     Fault& known = faults[place->second];
-    fault.evidence["paths"] = known.evidence.value("paths", 1) + 1;
+    fault.paths = known.paths + 1;
     const Direction direction = combined(known.metrics.direction, fault.metrics.direction);
     if (known.metrics.ratio <= fault.metrics.ratio) fault.metrics = known.metrics;
     fault.metrics.direction = direction;
@@ -96,9 +96,8 @@ std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,
     }
     Fault& holder = add_boundary(faults, std::move(boundary));
     if (group_count < 2 || !rail_name) continue;
-    holder.evidence["rails"].push_back(rail_name(split.pairing_group));
-    const auto rails = holder.evidence["rails"].get<std::vector<std::string>>();
-    holder.where = rails.size() >= group_count ? "every rail" : join(rails);
+    holder.rails.push_back(rail_name(split.pairing_group));
+    holder.where = holder.rails.size() >= group_count ? "every rail" : join(holder.rails);
   }
   add_paths(diagnosis, blank, name, faults);
 
@@ -120,7 +119,7 @@ std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,
     } else if (rail) {
       fault.where = "on " + rail_name(pairing_group.pairing_group);
       fault.note = fmt::format("It is so on all {} nodes.", pairing_group.endpoints.size());
-      fault.evidence["rail"] = rail_name(pairing_group.pairing_group);
+      fault.rail = rail_name(pairing_group.pairing_group);
     } else {
       fault.where = "between all nodes";
     }

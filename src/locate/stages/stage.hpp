@@ -52,6 +52,6 @@ std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,
 // Congestion, dips, failures that did not repeat, and whatever was left unconfirmed.
 void note_search(const PairSearch& search, const std::string& probe, const EndpointNamer& name,
                  bool finished, StageNotes& notes);
-Finding congestion_finding(std::string summary, Json evidence);
+Finding congestion_finding(const std::string& probe, std::string summary, Json evidence);
 
 }  // namespace diag::locate

@@ -11,15 +11,32 @@ namespace {
 
 using UnreadFacts = std::map<std::string, std::vector<std::string>>;  // fact -> nodes
 
-Finding cluster_differs(const char* id, Severity severity, const std::string& found,
-                        const std::string& expected, const MachineType& type, std::string action) {
-  return {.id = id,
-          .kind = Kind::kConfig,
-          .severity = severity,
-          .summary = fmt::format("The cluster has {}, where machine type {} expects {}", found,
-                                 type.name, expected),
-          .evidence = {{"found", found}, {"expected", expected}},
-          .action = std::move(action)};
+Finding cluster_differs(const std::string& id, const std::string& found,
+                        const std::string& expected, const MachineType& type,
+                        FindingDetails details = {}) {
+  details.kind = Kind::kConfig;
+  details.summary = fmt::format("The cluster has {}, where machine type {} expects {}", found,
+                                type.name, expected);
+  details.evidence = {{"found", found}, {"expected", expected}};
+  Finding finding = make_finding(id, std::move(details));
+  finding.remedy = Remedy::kFixConfig;
+  return finding;
+}
+
+Finding node_differs(const Shortfall& shortfall, const MachineType& type) {
+  Finding finding = make_finding(
+      shortfall.id, {.scope = shortfall.scope,
+                     .suspects = shortfall.suspects,
+                     .summary = fmt::format("{} has {}, where machine type {} expects {}",
+                                            shortfall.suspects[0].node, shortfall.found, type.name,
+                                            shortfall.expected),
+                     .evidence = {{"found", shortfall.found}, {"expected", shortfall.expected}},
+                     .action = shortfall.withheld});
+  if (shortfall.withheld) {
+    finding.kind = Kind::kConfig;
+    finding.remedy = Remedy::kFixConfig;
+  }
+  return finding;
 }
 
 // The suspects of the faults that already fail the run, by node.
@@ -63,25 +80,16 @@ void check_hardware(const MachineType& type, const Report& report, const KnownFa
     // With no node that has what is expected, the file or the job is the likelier to be wrong.
     if (shortfalls.size() + silent >= report.nodes.size()) {
       const Shortfall& first = shortfalls.front();
-      findings.push_back(cluster_differs(
-          first.id.c_str(), Severity::kFail, first.found + " on each node", first.expected, type,
-          "No node differs from the others. Check the machine type, and what the job asked for, "
-          "before the hardware."));
+      findings.push_back(cluster_differs(first.id, first.found + " on each node", first.expected,
+                                         type,
+                                         {.action = "No node differs from the others. Check the "
+                                                    "machine type, and what the job asked for, "
+                                                    "before the hardware."}));
       continue;
     }
     for (Shortfall& shortfall : shortfalls) {
       std::erase_if(shortfall.suspects, [&](const Suspect& s) { return is_known(s, faults); });
-      if (shortfall.suspects.empty()) continue;
-      findings.push_back(
-          {.id = shortfall.id,
-           .kind = shortfall.kind,
-           .scope = shortfall.scope,
-           .suspects = shortfall.suspects,
-           .summary = fmt::format("{} has {}, where machine type {} expects {}",
-                                  shortfall.suspects[0].node, shortfall.found, type.name,
-                                  shortfall.expected),
-           .evidence = {{"found", shortfall.found}, {"expected", shortfall.expected}},
-           .action = shortfall.action});
+      if (!shortfall.suspects.empty()) findings.push_back(node_differs(shortfall, type));
     }
   }
 }
@@ -94,9 +102,9 @@ void check_ranks(const MachineType& type, const Report& report, std::vector<Find
   for (const auto& node : topology.nodes()) most = std::max<int>(most, node.ranks.size());
   const auto is_count = [](const Finding& finding) { return finding.id == "machine_gpu_count"; };
   if (most >= *type.gpus->count || std::any_of(findings.begin(), findings.end(), is_count)) return;
-  findings.push_back(cluster_differs(
-      "machine_rank_count", Severity::kWarn, fmt::format("at most {} ranks on a node", most),
-      fmt::format("{} GPUs", *type.gpus->count), type, "Start one rank for each GPU."));
+  findings.push_back(cluster_differs("machine_rank_count",
+                                     fmt::format("at most {} ranks on a node", most),
+                                     fmt::format("{} GPUs", *type.gpus->count), type));
 }
 
 void check_nccl(const MachineType& type, const Report& report, std::vector<Finding>& findings,
@@ -117,13 +125,12 @@ void check_nccl(const MachineType& type, const Report& report, std::vector<Findi
     if (!numbers) {
       unread.try_emplace("NCCL version");
     } else if (minimum && *numbers < *minimum) {
-      findings.push_back(cluster_differs("machine_nccl_version", Severity::kFail, "NCCL " + version,
-                                         *type.minimum_nccl_version + " or later", type,
-                                         "Use a later NCCL."));
-    } else if (type.nccl_version && numbers != parse_nccl_version(*type.nccl_version)) {
       findings.push_back(cluster_differs(
-          "machine_nccl_version", Severity::kWarn, "NCCL " + version, *type.nccl_version, type,
-          "Check which libnccl.so.2 was loaded, or change nccl.version in the machine type."));
+          "machine_nccl_version", "NCCL " + version, *type.minimum_nccl_version + " or later", type,
+          {.severity = Severity::kFail, .action = "Use a later NCCL."}));
+    } else if (type.nccl_version && numbers != parse_nccl_version(*type.nccl_version)) {
+      findings.push_back(
+          cluster_differs("machine_nccl_version", "NCCL " + version, *type.nccl_version, type));
     }
   }
 }
@@ -131,13 +138,11 @@ void check_nccl(const MachineType& type, const Report& report, std::vector<Findi
 Finding unverified(const MachineType& type, const UnreadFacts& unread) {
   std::vector<std::string> facts;
   for (const auto& entry : unread) facts.push_back(entry.first);
-  return {.id = "machine_unverified",
-          .kind = Kind::kConfig,
-          .severity = Severity::kWarn,
-          .summary = fmt::format("Could not be read, so not checked against machine type {}: {}",
-                                 type.name, join(facts)),
-          .evidence = {{"unread", unread}},
-          .action = "See `unknown` in the nodes' facts for the reason."};
+  return make_finding(
+      "machine_unverified",
+      {.summary = fmt::format("Could not be read, so not checked against machine type {}: {}",
+                              type.name, join(facts)),
+       .evidence = {{"unread", unread}}});
 }
 
 }  // namespace
@@ -145,14 +150,13 @@ Finding unverified(const MachineType& type, const UnreadFacts& unread) {
 std::vector<Finding> check_machine_type(const MachineType& type, const Report& report) {
   std::vector<Finding> findings;
   if (type.architecture && type.architecture != kProgramArchitecture) {
-    findings.push_back(cluster_differs(
-        "machine_architecture", Severity::kFail, name_of(kProgramArchitecture) + " processors",
-        name_of(*type.architecture), type, "Choose the right machine type, or the right nodes."));
+    findings.push_back(cluster_differs("machine_architecture",
+                                       name_of(kProgramArchitecture) + " processors",
+                                       name_of(*type.architecture), type));
   }
   if (type.gpus && report.run.backend == BackendKind::kCpu) {
-    findings.push_back(cluster_differs(
-        "machine_backend", Severity::kFail, "run on the cpu backend", "a test of its GPUs", type,
-        "Check that the job was given the GPUs and their driver, and drop --backend cpu."));
+    findings.push_back(
+        cluster_differs("machine_backend", "run on the cpu backend", "a test of its GPUs", type));
     return findings;
   }
 

@@ -92,33 +92,26 @@ std::vector<Finding> check_floors(const MachineType& type, const Report& report,
                                           [](auto& a, auto& b) { return a.second < b.second; });
     if (worst.second >= floor.busbw) continue;
     if (missed.contains(conditions) && missed[conditions].severity >= floor.severity) continue;
-    missed[conditions] = {
-        .id = "machine_floor",
-        .kind = Kind::kSlow,
-        .severity = floor.severity,
-        .summary = fmt::format("{} reached {:.4g} GB/s, below the floor of {:g} GB/s for {}",
-                               conditions, worst.second, floor.busbw, type.name),
-        .evidence = {{"busbw", worst.second},
-                     {"floor_busbw", floor.busbw},
-                     {"nodes", worst.first},
-                     {"source", floor.source}},
-        .action =
-            "No single part explains it. Check the network plugin, GPUDirect and the NCCL "
-            "settings against the vendor's."};
+    missed[conditions] = make_finding(
+        "machine_floor",
+        {.severity = floor.severity,
+         .summary = fmt::format("{} reached {:.4g} GB/s, below the floor of {:g} GB/s for {}",
+                                conditions, worst.second, floor.busbw, type.name),
+         .evidence = {{"busbw", worst.second},
+                      {"floor_busbw", floor.busbw},
+                      {"nodes", worst.first},
+                      {"source", floor.source}}});
   }
 
   std::vector<Finding> findings;
   findings.reserve(missed.size() + 1);
   for (auto& entry : missed) findings.push_back(std::move(entry.second));
   if (!not_applied.empty()) {
-    findings.push_back(
-        {.id = "machine_floor_not_applied",
-         .kind = Kind::kConfig,
-         .severity = Severity::kInfo,
-         .summary = fmt::format("This run did not meet the conditions of a floor of {}: {}",
+    findings.push_back(make_finding(
+        "machine_floor_not_applied",
+        {.summary = fmt::format("This run did not meet the conditions of a floor of {}: {}",
                                 type.name, fmt::join(not_applied, "; ")),
-         .evidence = {{"conditions", not_applied}},
-         .action = "To apply the floor, run with that many nodes and those settings."});
+         .evidence = {{"conditions", not_applied}}}));
   }
   return findings;
 }

@@ -55,13 +55,14 @@ void compare_gpu_count(int expected, const Node& node, NodeComparison& compariso
   const bool on_the_bus = found > expected || node.host->pci_gpus.value_or(0) >= expected;
   comparison.shortfalls.push_back(
       {.id = "machine_gpu_count",
-       .kind = on_the_bus ? Kind::kConfig : Kind::kHardware,
        .suspects = {{node.name}},
        .found = fmt::format("{} GPUs", found),
        .expected = std::to_string(expected),
-       .action = on_the_bus
-                     ? "The PCI bus has the GPUs: check how many the job asked for, and the driver."
-                     : "Drain the node, and look for Xid 79 in its kernel log."});
+       .withheld =
+           on_the_bus
+               ? std::optional(
+                     "The PCI bus has the GPUs: check how many the job asked for, and the driver.")
+               : std::nullopt});
 }
 
 void compare_gpus(const ExpectedGpus& expected, const Node& node, NodeComparison& comparison) {
@@ -92,22 +93,16 @@ void compare_gpus(const ExpectedGpus& expected, const Node& node, NodeComparison
       slow_links.add(suspect, fmt::format("with NVLink at {:g} GB/s", *links->link_gbyte));
     }
   }
-  other_model.report({.id = "machine_gpu_model",
-                      .kind = Kind::kConfig,
-                      .scope = Scope::kGpu,
-                      .expected = expected.model.value_or(""),
-                      .action = "Keep this node out of the pool, or run it as its own type."},
-                     "GPU", comparison);
-  const std::string reset = "Drain the node and reset its GPUs. Have it repaired if this stays.";
+  other_model.report(
+      {.id = "machine_gpu_model", .scope = Scope::kGpu, .expected = expected.model.value_or("")},
+      "GPU", comparison);
   few_links.report({.id = "machine_nvlink_count",
                     .scope = Scope::kGpu,
-                    .expected = fmt::format("{} on each", expected.nvlinks.value_or(0)),
-                    .action = reset},
+                    .expected = fmt::format("{} on each", expected.nvlinks.value_or(0))},
                    "GPU", comparison);
   slow_links.report({.id = "machine_nvlink_rate",
                      .scope = Scope::kGpu,
-                     .expected = fmt::format("{:g} GB/s", expected.nvlink_gbyte.value_or(0)),
-                     .action = reset},
+                     .expected = fmt::format("{:g} GB/s", expected.nvlink_gbyte.value_or(0))},
                     "GPU", comparison);
 }
 
@@ -155,13 +150,13 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
     const bool withheld = present >= expected.count;
     comparison.shortfalls.push_back(
         {.id = "machine_nic_count",
-         .kind = withheld ? Kind::kConfig : Kind::kHardware,
          .suspects = {{node.name}},
          .found = fmt::format("{} usable {} NICs", usable, expected.link_layer.value_or("RDMA")),
          .expected = std::to_string(expected.count),
-         .action = withheld
-                       ? "The node has the NICs: check that the job was given all of them."
-                       : "Check that the job was given every NIC. If it was, drain the node."});
+         .withheld =
+             withheld
+                 ? std::optional("The node has the NICs: check that the job was given all of them.")
+                 : std::nullopt});
   } else if (good + unread >= expected.count) {
     comparison.unread.insert("NIC rate");
   } else {
@@ -169,8 +164,7 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
         expected.rate_gbit ? fmt::format("at {:g} Gbit/s", *expected.rate_gbit) : "active";
     slow.report({.id = "machine_nic_rate",
                  .scope = Scope::kNic,
-                 .expected = fmt::format("{} {}", expected.count, rate),
-                 .action = "Drain the node, and check the NIC's cable and its switch port."},
+                 .expected = fmt::format("{} {}", expected.count, rate)},
                 "NIC", comparison);
   }
 }

@@ -9,12 +9,11 @@ namespace diag::rules {
 // One way in which one node falls short of its machine type.
 struct Shortfall {
   std::string id;
-  Kind kind = Kind::kHardware;
   Scope scope = Scope::kNode;
   std::vector<Suspect> suspects;
   std::string found;  // "7 GPUs". Nodes with the same id and text differ alike.
   std::string expected;
-  std::string action;
+  std::optional<std::string> withheld;  // the action, if the node has what the job was not given
 };
 
 struct NodeComparison {

@@ -157,11 +157,11 @@ class BenchPass {
       check = busbw < 0.9 * *floor ? "FAILED" : "OK";
     }
     if (check == "FAILED") {
-      add(Finding{.id = "bench_below_floor",
-                  .summary = fmt::format("The mean bus bandwidth, {:.4g} GB/s, is below 90% of "
-                                         "NCCL_TESTS_MIN_BW",
-                                         busbw),
-                  .action = "`nccl-diag run` tests the nodes in pairs, to locate it."});
+      add(make_finding(
+          "bench_below_floor",
+          {.summary = fmt::format("The mean bus bandwidth, {:.4g} GB/s, is below 90% of "
+                                  "NCCL_TESTS_MIN_BW",
+                                  busbw)}));
     }
     if (bench_.checks == 0) context_.skip("the data's correctness", "-c 0 turns the checks off");
     context_.sink.print(table_footer(bench_.collective, wrong_, busbw, check));

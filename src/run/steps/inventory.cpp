@@ -74,11 +74,9 @@ void note_gpus_without_rank(RunContext& context) {
   const std::string what = fmt::format("{} of the GPUs on {}", idle, join_some(nodes));
   context.skip({what, "they have no rank", nodes});
   context.findings.push_back(
-      {.id = "run_gpus_without_rank",
-       .kind = Kind::kConfig,
-       .severity = context.options.bench ? Severity::kInfo : Severity::kWarn,
-       .summary = what + " had no rank, so they and their NICs were not tested",
-       .action = "Start one rank for each GPU."});
+      make_finding("run_gpus_without_rank",
+                   {.severity = context.options.bench ? Severity::kInfo : Severity::kWarn,
+                    .summary = what + " had no rank, so they and their NICs were not tested"}));
 }
 
 void note_settings(RunContext& context) {
@@ -92,32 +90,23 @@ void note_limits_of_this_run(RunContext& context) {
   if (context.traits().on_gpus) note_gpus_without_rank(context);
   if (!context.traits().on_gpus) {
     const bool asked = context.options.backend == BackendKind::kCpu;
-    context.findings.push_back(
-        {.id = "run_no_gpu",
-         .kind = Kind::kConfig,
-         .severity = asked ? Severity::kInfo : Severity::kWarn,
-         .summary = std::string("No GPU was tested: ") +
-                    (asked ? "the cpu backend was asked for" : "none was found") +
-                    ", so these figures are those of Gloo over TCP",
-         .action = "To test GPUs, run where the GPUs and their driver are visible."});
+    context.findings.push_back(make_finding(
+        "run_no_gpu", {.severity = asked ? Severity::kInfo : Severity::kWarn,
+                       .summary = std::string("No GPU was tested: ") +
+                                  (asked ? "the cpu backend was asked for" : "none was found") +
+                                  ", so these figures are those of Gloo over TCP"}));
     context.skip("GPUs, NVLink and RDMA", "the cpu backend uses none of them");
   }
   if (context.report.ranks.size() == 1) {
     context.findings.push_back(
-        {.id = "run_one_rank",
-         .kind = Kind::kConfig,
-         .severity = Severity::kWarn,
-         .summary = "With one rank nothing is sent anywhere, so no link was tested",
-         .action = "Run on two GPUs or more."});
+        make_finding("run_one_rank",
+                     {.summary = "With one rank nothing is sent anywhere, so no link was tested"}));
   }
   for (const Rank& rank : context.report.ranks) {
     if (!rank.device.host_verification) continue;
-    context.findings.push_back(
-        {.id = "run_host_verification",
-         .kind = Kind::kConfig,
-         .severity = Severity::kInfo,
-         .summary = "Data is verified on the host: " + *rank.device.host_verification,
-         .action = "None. The checks take longer, and the timings are not affected."});
+    context.findings.push_back(make_finding(
+        "run_host_verification",
+        {.summary = "Data is verified on the host: " + *rank.device.host_verification}));
     break;
   }
 }

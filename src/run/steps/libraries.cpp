@@ -103,6 +103,7 @@ Finding with_library(const RunContext& context, Finding finding, int library) {
   finding.scope = Scope::kCluster;
   finding.suspects.clear();
   finding.summary = fmt::format("With {}: {}", context.options.libraries[library], finding.summary);
+  finding.remedy = Remedy::kFixConfig;
   finding.action = "Do not move to this library: the first one passed on the same ranks.";
   return finding;
 }

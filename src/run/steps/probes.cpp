@@ -206,6 +206,7 @@ class RoundRunner {
                         : locate::ProbeResult::Status::kNotTested;
     result.busbw.clear();
     result.error = failure.attribution.error;
+    result.nccl_warnings = failure.attribution.nccl_warnings;
     result.evidence = failure.attribution.evidence;
     result.paths.clear();
     for (const worker::Reply& reply : comm.replies) {

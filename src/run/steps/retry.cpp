@@ -51,11 +51,10 @@ std::vector<const Feature*> likeliest_first(const RunContext& context, const Ret
   // NVLS needs P2P, so turning P2P off first would hide which of the two it is.
   if (nodes < failing.ranks.size()) features.insert(features.end(), {&kNvls, &kPeerToPeer});
   features.insert(failing.kind == Kind::kCorruption ? features.begin() : features.end(), &kLl128);
-  const std::string evidence =
-      dump(finding.evidence.value("nccl_warnings", Json())) + finding.evidence.value("error", "");
+  const std::string said = join(finding.symptom.nccl_warnings) + finding.symptom.error.value_or("");
   std::stable_partition(features.begin(), features.end(), [&](const Feature* feature) {
     return std::ranges::any_of(feature->source_files,
-                               [&](const std::string& file) { return contains(evidence, file); });
+                               [&](const std::string& file) { return contains(said, file); });
   });
   return features;
 }
@@ -79,7 +78,7 @@ const RetryCase* smallest_case(const RunContext& context, const Finding& finding
       best = &one;
   };
   if (finding.kind == Kind::kSlow) {
-    if (finding.evidence.value("share", 1.0) >= kFarTooSlow) return nullptr;
+    if (finding.symptom.ratio.value_or(1) >= kFarTooSlow) return nullptr;
     for (const auto& [rank, link] : context.slowest_links) consider(link);
     return best;
   }
@@ -140,7 +139,7 @@ void retry(RunContext& context, const Finding& finding, const RetryCase& failing
   const std::string no_time = "too little is left of --deadline";
   if (!has_time()) return context.skip("differential retry", no_time);
   context.announce("retry: " + finding.id);
-  Json& evidence = context.retry_evidence[finding_key(finding)];
+  auto& [cured_by, evidence] = context.retries[finding_key(finding)];
   evidence = {{"retry", {{"ranks", failing.ranks.size()}, {"bytes", failing.spec.bytes}}}};
   // Otherwise the first switch would take the credit for a fault that had simply passed.
   const bool reproduced = attempt(context, failing, nullptr) == Attempt::kFailed;
@@ -152,7 +151,7 @@ void retry(RunContext& context, const Finding& finding, const RetryCase& failing
     context.announce("retry: with " + setting);
     const Attempt outcome = attempt(context, failing, feature);
     if (outcome == Attempt::kPassed) {
-      evidence["cured_by"] = feature->name;
+      evidence["cured_by"] = cured_by = feature->name;
       evidence["retry"]["cure"] = setting;
       evidence["retry"]["points_to"] = feature->points_to;
       return;
@@ -167,11 +166,10 @@ void retry(RunContext& context, const Finding& finding, const RetryCase& failing
 void retry_without_features(RunContext& context) {
   size_t retried = 0;
   for (const Finding& finding : context.symptoms()) {
-    // A process that was killed, stopped or never set up has nothing to do with NCCL's features.
+    // A process that was killed or never set up has nothing to do with NCCL's features.
     const bool of_nccl = finding.kind != Kind::kLost && finding.kind != Kind::kConfig &&
-                         finding.kind != Kind::kRegression && finding.id != "worker_frozen" &&
-                         !finding.id.starts_with("window_") &&
-                         !finding.evidence.contains("cured_by");
+                         finding.kind != Kind::kRegression && finding.symptom.worth_retrying &&
+                         finding.symptom.cured_by.empty();
     const RetryCase* failing =
         of_nccl && finding.severity == Severity::kFail ? smallest_case(context, finding) : nullptr;
     if (failing == nullptr) continue;

@@ -80,8 +80,7 @@ void report_trouble(RunContext& context, Window outcome, const std::vector<const
   const bool exceptional = troubled.size() * 2 < domains;
   for (const Comm* comm : troubled) {
     const std::string& node = context.report.ranks[comm->ranks[0]].node;
-    Finding finding{.id = "window_" + name_of(outcome),
-                    .kind = outcome == Window::kHung ? Kind::kHang : Kind::kConfig};
+    Finding finding = make_finding("window_" + name_of(outcome), {});
     const std::string where =
         exceptional ? "in the NVLink domain of " + node
                     : fmt::format("in {} of {} NVLink domains", troubled.size(), domains);
@@ -89,14 +88,11 @@ void report_trouble(RunContext& context, Window outcome, const std::vector<const
       finding.summary = fmt::format("Window registration {} {}: {}", name_of(outcome), where,
                                     comm->failure->attribution.error);
       finding.evidence = comm->failure->attribution.evidence;
-      finding.action =
-          "Jobs that use symmetric memory will fail. Read the interconnect state in "
-          "the evidence: fabric, NVLinks, P2P and IMEX.";
+      finding.symptom = comm->failure->attribution.symptom();
     } else {
-      finding.severity = Severity::kWarn;
       finding.summary = "NCCL accepted a window and did not register it " + where;
-      finding.action = "Symmetric kernels will not be used. Read NCCL's log at the level INFO.";
     }
+    finding.symptom.worth_retrying = false;
     if (exceptional && node == context.report.ranks[comm->ranks.back()].node) {
       finding.scope = Scope::kNode;
       finding.suspects = {{node}};

@@ -63,8 +63,8 @@ class WorldSweep {
   void drop_untried_settings(Finding failure) {
     failure.scope = Scope::kCluster;
     failure.suspects.clear();
-    failure.evidence["cured_by"] = "settings";
-    failure.evidence["settings"] = untried_settings();
+    failure.evidence["cured_by"] = failure.symptom.cured_by = "settings";
+    failure.evidence["settings"] = failure.symptom.settings = untried_settings();
     under_site_settings_ = {std::move(failure), context_.usable_ranks().size()};
     for (Override& one : context_.overrides) one.reach = Reach::kEverything;
   }
@@ -242,14 +242,12 @@ class WorldSweep {
     run();
   }
 
-  void note_passing_failure(Finding finding) {
-    finding.id = "collective_failed_once";
-    finding.severity = Severity::kWarn;
-    finding.scope = Scope::kCluster;
-    finding.suspects.clear();
-    finding.summary += ". It passed when repeated";
-    finding.action = "`--duration 600` repeats the tests, to catch an intermittent fault.";
-    context_.findings.push_back(std::move(finding));
+  void note_passing_failure(const Finding& failure) {
+    context_.findings.push_back(make_finding(
+        "collective_failed_once", {.kind = failure.kind,
+                                   .summary = failure.summary + ". It passed when repeated",
+                                   .evidence = failure.evidence,
+                                   .symptom = failure.symptom}));
   }
 
   RunContext& context_;

@@ -65,7 +65,7 @@ int main() {
     symptoms.push_back({.kind = Kind::kUnreachable,
                         .scope = Scope::kNode,
                         .suspects = {{one.name}},
-                        .evidence = {{"error", "system not yet initialized"}}});
+                        .symptom = {.error = "system not yet initialized"}});
   }
   time_it("explain, a symptom on each of 2,048 nodes",
           [&] { findings = rules::attach_causes(report, symptoms); });

@@ -1,0 +1,64 @@
+#include "report/catalogue.hpp"
+
+namespace diag {
+namespace {
+
+constexpr auto kProcessesFindings = std::to_array<FindingType>({
+    {"worker_died", Kind::kCrash, Severity::kFail, Remedy::kDrain,
+     "A worker ended by a signal or an exit code.",
+     "Read its last output in the evidence. Look for Xid errors in the node's kernel log, and for "
+     "the out-of-memory killer."},
+    {"worker_frozen", Kind::kHang, Severity::kFail, Remedy::kDrain,
+     "A worker did not run for a whole timeout.",
+     "Find what stopped the process: a signal, a frozen cgroup or heavy swapping."},
+    {"worker_stuck", Kind::kHang, Severity::kFail, Remedy::kReset,
+     "A worker hung in a call that waits for no other node, or never entered an operation that the "
+     "others did.",
+     "Look for Xid errors in the node's kernel log, then reset the GPU or drain the node."},
+    {"worker_unkillable", Kind::kHang, Severity::kFail, Remedy::kReset,
+     "SIGKILL did not end a worker.",
+     "It is stuck in the kernel or a driver. Drain and reboot the node."},
+    {"worker_gpu_error", Kind::kHardware, Severity::kFail, Remedy::kReset,
+     "The driver reported an error of this GPU.",
+     "Look for Xid errors in the node's kernel log, then reset the GPU or drain the node."},
+    {"worker_setup", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+     "No driver, library, interface or memory.", "Mend what the error names, and run again."},
+    {"process_lost", Kind::kLost, Severity::kFail, Remedy::kDrain,
+     "A rank, or all of a node's, ended or went silent.",
+     "Check that the node is up and on the management network, and look in its system log for a "
+     "kill, an eviction or a reboot."},
+    {"coordinator_cut_off", Kind::kLost, Severity::kFail, Remedy::kFixFabric,
+     "All other nodes went silent at once, so rank 0's own link is suspected.",
+     "Check this node's management link, then the management network as a whole."},
+    {"launch_host_down", Kind::kLost, Severity::kFail, Remedy::kDrain, "A host did not come up.",
+     "Check that it is up, that ssh reaches it, and that nccl-diag is installed there."},
+    {"launch_coordinator_lost", Kind::kLost, Severity::kFail, Remedy::kDrain,
+     "Rank 0 went silent while other ranks lived.",
+     "Check that the node is up and on the management network, and look in its system log for a "
+     "kill, an eviction or a reboot."},
+    {"launch_daemon_lost", Kind::kLost, Severity::kFail, Remedy::kDrain,
+     "Mpirun lost its daemon on a host.",
+     "Check that the node is up and on the management network, and look in its system log for a "
+     "kill, an eviction or a reboot."},
+    {"launch_no_host", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
+     "No host came up, so none is blamed.",
+     "Check this machine's network and ssh access, and that nccl-diag and Open MPI are at the same "
+     "path on every host."},
+    {"pod_missing", Kind::kLost, Severity::kFail, Remedy::kRerun,
+     "Pods did not start and join in time. They are named by index, no node is blamed, and the "
+     "rest were tested.",
+     "See `kubectl get events`: there may be too few free nodes, a slow image pull, or no route to "
+     "pod 0. NCCL_DIAG_START_TIMEOUT sets the wait."},
+});
+
+}  // namespace
+
+CatalogueSection processes_section() {
+  return {"Processes and hosts",
+          "The node is excluded from the remaining steps. When every node fails in the same way "
+          "there is one finding, of scope `cluster` and remedy `fix_config`, since the cause is "
+          "then the image or the settings.",
+          {kProcessesFindings.begin(), kProcessesFindings.end()}};
+}
+
+}  // namespace diag

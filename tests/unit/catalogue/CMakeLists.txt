@@ -1,0 +1,1 @@
+nccl_diag_test(catalogue unit diag_rules)
