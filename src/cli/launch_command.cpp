@@ -23,8 +23,8 @@ launch::LaunchJob parse_job(const std::vector<std::string>& arguments) {
   add_run_and_bench(app, options, [] {});
   app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   run::check_options(*options);
-  return {arguments,        options->report_path, options->ranks_per_node,    options->nics,
-          options->backend, options->timeout_s,   run::deadline_for(*options)};
+  return {arguments,        options->report_path, options->ranks_per_node,     options->nics,
+          options->backend, options->timeout_s,   run::deadline_for(*options), options->verbose};
 }
 
 int run_launch(const LaunchFlags& flags, const launch::LaunchJob& job) {
@@ -34,7 +34,7 @@ int run_launch(const LaunchFlags& flags, const launch::LaunchJob& job) {
   if (flags.kubernetes) return launch::launch_on_kubernetes(job);
   const auto hosts =
       flags.hosts ? launch::parse_host_list(*flags.hosts) : launch::read_hostfile(*flags.hostfile);
-  return render::present_report(launch::launch(job, {hosts}), job.report_path);
+  return render::present_report(launch::launch(job, {hosts}), job.report_path, job.verbose);
 }
 
 }  // namespace

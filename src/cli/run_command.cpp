@@ -45,6 +45,7 @@ void add_common_options(CLI::App& command, run::RunOptions& options,
       ->check(number_between(1, 1024));
   command.add_flag("--share-gpu", options.share_gpu,
                    "Put all of a node's ranks on one GPU, to check correctness only");
+  add_verbose_flag(command, options.verbose);
   command.add_option("--sysfs-root", options.sysfs_root, "Read facts from DIR/sys, not /sys")
       ->check(CLI::ExistingDirectory);
 }

@@ -13,6 +13,7 @@ struct ShowOptions {
   std::string path;
   std::string format = "text";
   bool suspects = false;
+  bool verbose = false;
   bool exit_code = false;
 };
 
@@ -25,12 +26,13 @@ int show(const ShowOptions& options) {
     return extracted.exit_code;
   }
   const Report report = parse_report(text, name);
-  render::print_output(options.suspects            ? render::render_suspects(report)
-                       : options.format == "html"  ? render::render_html(report)
-                       : options.format == "junit" ? render::render_junit(report)
-                       : options.format == "prometheus"
-                           ? render::render_prometheus(report)
-                           : render::render_text(report, render::wants_colour(STDOUT_FILENO)));
+  render::print_output(
+      options.suspects            ? render::render_suspects(report)
+      : options.format == "html"  ? render::render_html(report)
+      : options.format == "junit" ? render::render_junit(report)
+      : options.format == "prometheus"
+          ? render::render_prometheus(report)
+          : render::render_text(report, {render::wants_colour(STDOUT_FILENO), options.verbose}));
   return exit_code_of(report);
 }
 
@@ -45,6 +47,7 @@ void add_show_command(CLI::App& app, int& exit_code) {
                      ->capture_default_str();
   command->add_flag("--suspects", options->suspects, "Print only the nodes to drain, one a line")
       ->excludes(format);
+  add_verbose_flag(*command, options->verbose);
   command->add_flag("--exit-code", options->exit_code, "Exit as the run did, by its verdict");
   command->callback([options, &exit_code] {
     const int by_verdict = show(*options);

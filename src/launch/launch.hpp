@@ -32,6 +32,7 @@ struct LaunchJob {
   BackendKind backend = BackendKind::kAuto;
   std::optional<double> timeout_s;
   std::optional<double> deadline_s;
+  bool verbose = false;
 };
 
 // Starts mpirun, perhaps several times, and supervises it. Always returns, leaving no descendant of

@@ -5,6 +5,7 @@
 #include <net/if.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <fstream>
 
@@ -16,8 +17,9 @@ namespace {
 uint32_t mask_of(int prefix_bits) { return prefix_bits <= 0 ? 0 : ~0U << (32 - prefix_bits); }
 
 std::string dotted(uint32_t address) {
-  return fmt::format("{}.{}.{}.{}", address >> 24, address >> 16 & 255, address >> 8 & 255,
-                     address & 255);
+  const in_addr binary{htonl(address)};
+  std::array<char, INET_ADDRSTRLEN> text{};
+  return inet_ntop(AF_INET, &binary, text.data(), text.size());
 }
 
 uint32_t address_in(const sockaddr* socket_address) {

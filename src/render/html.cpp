@@ -4,6 +4,7 @@
 #include "render/formats.hpp"
 #include "render/layouts.hpp"
 #include "render/markup.hpp"
+#include "render/readings.hpp"
 #include "render/summary.hpp"
 
 namespace diag::render {

@@ -1,5 +1,6 @@
 #include "render/formats.hpp"
 #include "render/markup.hpp"
+#include "render/readings.hpp"
 #include "render/summary.hpp"
 
 namespace diag::render {

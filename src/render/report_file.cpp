@@ -31,7 +31,7 @@ void ReportFile::save(const Report& report) const {
   }
 }
 
-int present_report(Report report, const std::string& path) {
+int present_report(Report report, const std::string& path, bool verbose) {
   bool on_stdout = path == "-";
   try {
     write_report(report, path);
@@ -43,7 +43,7 @@ int present_report(Report report, const std::string& path) {
   }
   // Standard output holds one thing: the report, bench's table, or else the summary.
   const int fd = on_stdout || report.run.command == "bench" ? STDERR_FILENO : STDOUT_FILENO;
-  try_write(fd, render_text(report, wants_colour(fd)));
+  try_write(fd, render_text(report, {wants_colour(fd), verbose}));
   if (!on_stdout) try_write(STDERR_FILENO, fmt::format("The report is in {}\n", printable(path)));
   return exit_code_of(report);
 }

@@ -18,6 +18,6 @@ class ReportFile {
 
 // Writes the last version and a summary, and returns the exit code. A report that cannot be written
 // goes to standard output, as incomplete.
-int present_report(Report report, const std::string& path);
+int present_report(Report report, const std::string& path, bool verbose);
 
 }  // namespace diag::render

@@ -17,23 +17,6 @@ std::string describe_suspect(const Suspect& suspect) {
   return parts.empty() ? suspect.node : fmt::format("{} ({})", suspect.node, join(parts));
 }
 
-std::string describe_value(const Json& value, size_t most) {
-  if (value.is_string()) return value.get<std::string>();
-  if (value.is_number_float()) return format_figure(value.get<double>());
-  if (!value.is_structured()) return dump(value);
-  std::vector<std::string> items;
-  for (const auto& item : value.items()) {
-    const std::string text = describe_value(item.value(), most);
-    if (value.is_object()) {
-      items.push_back(item.key() + " " + text);
-    } else {
-      items.push_back(item.value().is_array() ? "[" + text + "]" : text);
-    }
-  }
-  if (items.empty()) return "none";
-  return value.is_object() ? "{" + join_some(items, 2 * most) + "}" : join_some(items, most);
-}
-
 // The text has room for only the first few headlines.
 int prominence(const Headline& headline) {
   if (headline.step == Step::kRail) return 0;
@@ -97,7 +80,7 @@ std::string label_of(const Headline& headline) {
 }
 
 std::string expectation_of(const Headline& headline) {
-  if (!headline.expected_busbw) return "unknown";
+  if (!headline.expected_busbw) return "";
   return fmt::format("{} ({:.0f}%)", format_figure(*headline.expected_busbw),
                      100 * headline.busbw / *headline.expected_busbw);
 }
@@ -140,7 +123,8 @@ std::string coverage_sentence(const Coverage& coverage) {
     parts.push_back(fmt::format("{} of {}", share->tested, count_of(share->total, noun)));
   };
   add(coverage.nodes, "node");
-  add(coverage.nics, "NIC");
+  // A lone node has no use for its NICs, and the gaps say so.
+  if (!coverage.nodes || coverage.nodes->total > 1) add(coverage.nics, "NIC");
   add(coverage.paths, "path");
   return join(parts);
 }
@@ -165,26 +149,10 @@ std::string place_of(const Finding& finding, size_t most) {
   std::string text = finding.scope == Scope::kPath && names.size() == 2
                          ? "between " + join(names, " and ")
                          : join_some(names, most);
-  if (finding.direction && !text.empty()) text += ", direction " + name_of(*finding.direction);
-  return text;
-}
-
-std::vector<std::string> evidence_of(const Finding& finding, size_t most) {
-  std::vector<std::string> lines;
-  for (const auto& item : finding.evidence.items()) {
-    const Json& value = item.value();
-    if (!value.is_array() || value.empty() || !value[0].is_object()) {
-      lines.push_back(item.key() + ": " + describe_value(value, most));
-      continue;
-    }
-    for (size_t i = 0; i < std::min(value.size(), most); ++i) {
-      lines.push_back(item.key() + ": " + describe_value(value[i], most));
-    }
-    if (value.size() > most) {
-      lines.push_back(fmt::format("{}: and {} more", item.key(), value.size() - most));
-    }
+  if (finding.direction.value_or(Direction::kBoth) != Direction::kBoth && !text.empty()) {
+    text += ", direction " + name_of(*finding.direction);
   }
-  return lines;
+  return text;
 }
 
 std::vector<std::string> nodes_to_drain(const Report& report) {

@@ -22,7 +22,7 @@ struct Headline {
 std::vector<Headline> headlines_of(const Report& report);
 // "world all_reduce, 16 ranks on 2 nodes".
 std::string label_of(const Headline& headline);
-// "48.5 (97%)", or "unknown".
+// "48.5 (97%)", or empty.
 std::string expectation_of(const Headline& headline);
 
 // "2 faults found".
@@ -36,8 +36,6 @@ std::string coverage_sentence(const Coverage& coverage);
 std::vector<const Finding*> findings_by_severity(const Report& report);
 // "node05 (rank 11, NIC mlx5_3)", or a boundary's sides. Lists stop at `most` names.
 std::string place_of(const Finding& finding, size_t most);
-// "key: value" for each item of evidence. Lists stop at `most` items.
-std::vector<std::string> evidence_of(const Finding& finding, size_t most);
 
 // The nodes that a `fail` finding singles out, sorted. The ends of a path are not among them.
 std::vector<std::string> nodes_to_drain(const Report& report);

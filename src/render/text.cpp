@@ -4,17 +4,20 @@
 
 #include "base/process.hpp"
 #include "base/text.hpp"
+#include "render/readings.hpp"
 #include "render/summary.hpp"
 
 namespace diag::render {
 namespace {
 
-// With these, a report with no warning or fault takes at most 24 lines.
-constexpr size_t kMostNotes = 3;
+// In lines. With these, a report with no warning or fault takes at most 24.
+constexpr size_t kMostNoteLines = 3;
 constexpr size_t kMostHeadlines = 10;
-constexpr size_t kMostGaps = 4;
+constexpr size_t kMostGapLines = 4;
+constexpr size_t kMostValueLines = 4;
 constexpr size_t kMostNames = 12;
 constexpr size_t kLineWidth = 100;
+constexpr size_t kBadgeWidth = 6;
 
 std::string badge(std::string word, bool colour) {
   const char* style = word == "fail"   ? "1;31"
@@ -25,89 +28,129 @@ std::string badge(std::string word, bool colour) {
   return colour ? fmt::format("\x1b[{}m{}\x1b[0m", style, word) : word;
 }
 
-// At most `most` lines, of which the last may count the rest.
-std::string first_lines(std::vector<std::string> lines, size_t most) {
-  if (lines.size() > most) {
-    lines[most - 1] = fmt::format("  and {} more in the report", lines.size() - most + 1);
-    lines.resize(most);
+// The text after a lead that takes `indent` columns. Past `most_lines` it is cut short.
+std::string hanging(const std::string& lead, size_t indent, const std::string& text,
+                    size_t most_lines = SIZE_MAX) {
+  constexpr std::string_view kCut = " ...";
+  const size_t width = kLineWidth - indent;
+  std::vector<std::string> lines = wrap(printable(text), width);
+  if (lines.size() > most_lines) {
+    lines.resize(most_lines);
+    lines.back() = wrap(lines.back(), width - kCut.size())[0].append(kCut);
   }
-  return lines.empty() ? "" : join(lines, "\n") + "\n";
+  return lead + join(lines, "\n" + std::string(indent, ' ')) + "\n";
 }
 
-std::string finding_text(const Finding& finding, bool colour) {
-  std::string text = fmt::format("\n{}  {} [{}]\n", badge(name_of(finding.severity), colour),
-                                 printable(finding.summary), printable(finding.id));
-  const auto add = [&](std::string_view label, const std::string& value) {
-    if (!value.empty()) text += fmt::format("  {:<10}{}\n", label, printable(value));
-  };
-  add("Where", place_of(finding, kMostNames));
-  std::vector<std::string> lines;
-  for (const std::string& item : evidence_of(finding, kMostNames / 2)) {
-    if (lines.empty() || lines.back().size() + item.size() + 14 > kLineWidth) {
-      lines.push_back(item);
-    } else {
-      lines.back() += "; " + item;
+class TextWriter {
+ public:
+  TextWriter(const Report& report, TextStyle style) : report_(report), style_(style) {}
+
+  std::string write() const {
+    const std::string verdict = name_of(verdict_of(report_));
+    std::string text =
+        hanging(badge(verdict, style_.colour) + "  ", verdict.size() + 2,
+                fmt::format("{} ({})", verdict_sentence(report_), run_sentence(report_)));
+    const std::vector<std::string> drain = nodes_to_drain(report_);
+    if (!drain.empty())
+      text += hanging("Nodes to drain: ", 16, join_some(drain, limit(kMostNames)));
+    std::vector<std::string> notes;
+    for (const Finding* finding : findings_by_severity(report_)) {
+      if (finding->severity != Severity::kInfo || style_.verbose) {
+        text += finding_text(*finding);
+      } else {
+        notes.push_back(
+            hanging(lead_of(*finding), kBadgeWidth, finding->summary, kMostNoteLines - 1));
+      }
     }
+    if (!notes.empty()) text += "\n" + first_entries(notes, kMostNoteLines);
+    return text + bandwidth_text() + coverage_text();
   }
-  for (const std::string& line : lines) add(&line == lines.data() ? "Evidence" : "", line);
-  add("Action", finding.action);
-  return text;
-}
 
-std::string bandwidth_text(const Report& report) {
-  const std::vector<Headline> headlines = headlines_of(report);
-  if (headlines.empty()) return "";
-  size_t width = 20;
-  for (const Headline& headline : headlines) width = std::max(width, label_of(headline).size());
-  width = std::min(width, kLineWidth / 2);
-  std::vector<std::string> lines;
-  lines.reserve(headlines.size());
-  for (const Headline& headline : headlines) {
-    lines.push_back(fmt::format("  {:<{}} {:>9} {:>9}  {}", printable(label_of(headline)), width,
-                                format_figure(headline.busbw), format_figure(headline.lowest_busbw),
-                                expectation_of(headline)));
-  }
-  return fmt::format("\n{:<{}} {:>9} {:>9}  expected\n", "Bus bandwidth, GB/s", width + 2, "median",
-                     "lowest") +
-         first_lines(lines, kMostHeadlines);
-}
+ private:
+  size_t limit(size_t most) const { return style_.verbose ? SIZE_MAX : most; }
 
-std::string coverage_text(const Coverage& coverage) {
-  std::string text;
-  const std::string tested = coverage_sentence(coverage);
-  if (!tested.empty()) text += "Tested " + tested + "\n";
-  std::map<std::string, std::vector<std::string>> by_reason;
-  std::vector<std::string> reasons;
-  for (const Gap& gap : coverage.not_tested) {
-    if (!by_reason.contains(gap.reason)) reasons.push_back(gap.reason);
-    by_reason[gap.reason].push_back(gap.what);
+  std::string lead_of(const Finding& finding) const {
+    return badge(name_of(finding.severity), style_.colour) + "  ";
   }
-  std::vector<std::string> lines;
-  lines.reserve(reasons.size());
-  for (const std::string& reason : reasons) {
-    lines.push_back(printable(fmt::format("  {}: {}", join_some(by_reason[reason], 3), reason)));
+
+  // As many as fit, with a last line that counts the rest.
+  std::string first_entries(const std::vector<std::string>& entries, size_t most_lines) const {
+    std::string text;
+    size_t lines = 0;
+    for (size_t i = 0; i < entries.size(); ++i) {
+      lines += std::ranges::count(entries[i], '\n');
+      if (lines + (i + 1 < entries.size() ? 1 : 0) > limit(most_lines)) {
+        return text + fmt::format("  and {} more, with --verbose\n", entries.size() - i);
+      }
+      text += entries[i];
+    }
+    return text;
   }
-  if (!lines.empty()) text += "Not tested\n" + first_lines(lines, kMostGaps);
-  return text.empty() ? "" : "\n" + text;
-}
+
+  std::string finding_text(const Finding& finding) const {
+    std::string text = "\n" + hanging(lead_of(finding), kBadgeWidth,
+                                      fmt::format("{} [{}]", finding.summary, finding.id));
+    const auto add = [&](std::string_view label, const std::string& value, size_t most_lines) {
+      if (!value.empty()) text += hanging(fmt::format("  {:<10}", label), 12, value, most_lines);
+    };
+    add("Where", place_of(finding, limit(kMostNames)), limit(kMostValueLines));
+    const auto evidence = style_.verbose ? evidence_of(finding, kMostNames) : readings_of(finding);
+    for (const std::string& line : evidence) {
+      add(&line == evidence.data() ? "Evidence" : "", line, limit(kMostValueLines));
+    }
+    add("Action", finding.action, SIZE_MAX);
+    return text;
+  }
+
+  std::string bandwidth_text() const {
+    const std::vector<Headline> headlines = headlines_of(report_);
+    if (headlines.empty()) return "";
+    size_t width = 20;
+    for (const Headline& headline : headlines) width = std::max(width, label_of(headline).size());
+    width = std::min(width, kLineWidth - 40);
+    std::vector<std::string> lines;
+    bool any_expected = false;
+    for (const Headline& headline : headlines) {
+      const std::string expected = expectation_of(headline);
+      any_expected = any_expected || !expected.empty();
+      lines.push_back(
+          fmt::format("  {0:<{1}.{1}} {2:>9} {3:>9}{4}\n", printable(label_of(headline)), width,
+                      format_figure(headline.busbw), format_figure(headline.lowest_busbw),
+                      expected.empty() ? "" : "  " + expected));
+    }
+    return fmt::format("\n{:<{}} {:>9} {:>9}{}\n", "Bus bandwidth, GB/s", width + 2, "median",
+                       "lowest", any_expected ? "  expected" : "") +
+           first_entries(lines, kMostHeadlines);
+  }
+
+  std::string coverage_text() const {
+    std::string text;
+    const std::string tested = coverage_sentence(report_.coverage);
+    if (!tested.empty()) text += "Tested " + tested + "\n";
+    std::map<std::string, std::vector<std::string>> by_reason;
+    std::vector<std::string> reasons;
+    for (const Gap& gap : report_.coverage.not_tested) {
+      if (!by_reason.contains(gap.reason)) reasons.push_back(gap.reason);
+      by_reason[gap.reason].push_back(gap.what);
+    }
+    std::vector<std::string> entries;
+    entries.reserve(reasons.size());
+    for (const std::string& reason : reasons) {
+      entries.push_back(hanging("  ", 4, join_some(by_reason[reason], limit(3)) + ": " + reason,
+                                limit(kMostGapLines - 1)));
+    }
+    if (!entries.empty()) text += "Not tested\n" + first_entries(entries, kMostGapLines);
+    return text.empty() ? "" : "\n" + text;
+  }
+
+  const Report& report_;
+  TextStyle style_;
+};
 
 }  // namespace
 
-std::string render_text(const Report& report, bool colour) {
-  std::string text = fmt::format("{}  {} ({})\n", badge(name_of(verdict_of(report)), colour),
-                                 verdict_sentence(report), printable(run_sentence(report)));
-  const std::vector<std::string> drain = nodes_to_drain(report);
-  if (!drain.empty()) text += "Nodes to drain: " + printable(join_some(drain, kMostNames)) + "\n";
-  std::vector<std::string> notes;
-  for (const Finding* finding : findings_by_severity(report)) {
-    if (finding->severity == Severity::kInfo) {
-      notes.push_back(badge("info", colour) + "  " + printable(finding->summary));
-    } else {
-      text += finding_text(*finding, colour);
-    }
-  }
-  if (!notes.empty()) text += "\n" + first_lines(notes, kMostNotes);
-  return text + bandwidth_text(report) + coverage_text(report.coverage);
+std::string render_text(const Report& report, TextStyle style) {
+  return TextWriter(report, style).write();
 }
 
 void print_output(std::string_view text, int fd) {

@@ -4,8 +4,13 @@
 
 namespace diag::render {
 
+struct TextStyle {
+  bool colour = false;
+  bool verbose = false;  // all the evidence, notes, bandwidths and gaps
+};
+
 // The verdict, the findings, the headline bandwidths, and what was not tested. Ends in a newline.
-std::string render_text(const Report& report, bool colour);
+std::string render_text(const Report& report, TextStyle style = {});
 
 // Whether the descriptor is a terminal whose user has not turned colour off with NO_COLOR.
 bool wants_colour(int fd);

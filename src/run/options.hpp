@@ -41,6 +41,7 @@ struct RunOptions {
   std::optional<int> ranks_per_node;
   bool share_gpu = false;
   std::string sysfs_root = "/";
+  bool verbose = false;
   std::optional<BenchOptions> bench;
 };
 

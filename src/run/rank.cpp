@@ -46,7 +46,7 @@ int coordinate(const RunOptions& options, Report first, ReportSink& sink,
     context.skip("the remaining steps", error.what());
   }
   context.refresh();
-  return sink.finish(context.report);
+  return sink.finish(context.report, options.verbose);
 }
 
 int ranks_for_this_machine(const RunOptions& options) {
@@ -99,7 +99,7 @@ int run_rank(const RunOptions& options) {
         {"everything", interrupted() != 0
                            ? fmt::format("a signal came: {}", strsignal(interrupted()))
                            : fmt::format("MPI did not start within {:.0f} s", timeout_s)});
-    return sink.finish(first);
+    return sink.finish(first, options.verbose);
   };
   bootstrap::Bootstrap bootstrap = launcher.meet(
       {options.nics, timeout_s, give_up, [&] { return ranks_for_this_machine(options); }});

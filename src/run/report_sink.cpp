@@ -39,8 +39,8 @@ void ReportSink::print(const std::string& text) {
   try_write(path_ == "-" ? STDERR_FILENO : STDOUT_FILENO, text);
 }
 
-int ReportSink::finish(const Report& report) {
-  if (file_) return render::present_report(report, path_);
+int ReportSink::finish(const Report& report, bool verbose) {
+  if (file_) return render::present_report(report, path_, verbose);
   send_report(report, true);
   return kExitPass;  // anything else only makes mpirun print a page of its own
 }

@@ -17,7 +17,7 @@ class ReportSink {
   // Text for the user's standard output, such as bench's table.
   void print(const std::string& text);
   // Both return this process's exit code.
-  int finish(const Report& report);
+  int finish(const Report& report, bool verbose);
   int refuse(const std::string& reason);
 
  private:

@@ -58,7 +58,8 @@ Report run_on_pods(LaunchJob job, const Pod& self) {
 }
 
 // Neither the volume nor the termination message may keep the report out of the log.
-void publish(const Report& report, const std::string& path) {
+void publish(const Report& report, const LaunchJob& job) {
+  const std::string& path = job.report_path;
   try {
     if (path != "-") write_report(report, path);
     const Fd message(open("/dev/termination-log", O_WRONLY | O_TRUNC | O_CLOEXEC));
@@ -67,7 +68,8 @@ void publish(const Report& report, const std::string& path) {
     fmt::print(stderr, "nccl-diag: {}\n", printable(error.what()));
   }
   std::fflush(stdout);
-  write_all(STDOUT_FILENO, "\n" + render::render_text(report, false) + log_line_of(report, path));
+  write_all(STDOUT_FILENO, "\n" + render::render_text(report, {.verbose = job.verbose}) +
+                               log_line_of(report, path));
 }
 
 int lead(const LaunchJob& job, const Pod& self) {
@@ -82,7 +84,7 @@ int lead(const LaunchJob& job, const Pod& self) {
   } catch (const std::exception& error) {
     report.coverage.not_tested = {{"everything", std::string("pod 0 failed: ") + error.what()}};
   }
-  publish(report, job.report_path);
+  publish(report, job);
   return exit_code_of(report);
 }
 

@@ -1,6 +1,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "report/settings.hpp"
+#include "report/shape.hpp"
 #include "run/outcomes.hpp"
 #include "run/steps.hpp"
 
@@ -21,7 +22,7 @@ class WorldSweep {
       Comm comm = make_comm(context_, context_.usable_ranks());
       // No probe ran under these settings, so they may be why a worker fails.
       comm.no_blame = !untried_settings().empty();
-      context_.announce(fmt::format("world: {} ranks", comm.ranks.size()));
+      context_.announce("world: " + count_of(comm.ranks.size(), "rank"));
       connect(context_, {&comm});
       for (; next_ < plan_.size() && comm.ok(); ++next_) {
         if (!sweep(comm, plan_[next_]) && !skip_if_refused(comm, plan_[next_])) break;

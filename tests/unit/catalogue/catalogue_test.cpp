@@ -67,7 +67,7 @@ TEST(Catalogue, HasEachIdOnce) {
 // A mistyped id would throw only when its fault came.
 TEST(Catalogue, HasEveryIdThatTheSourceSpellsOut) {
   const std::regex use(
-      R"re((?:make_finding\(|cluster_differs\(|\.id =|blame_lost\([^"]*)\s*"(\w+)")re");
+      R"re((?:make_finding\(|cluster_differs\(|\.id =|blame_lost\([^"]*)\s*"(\w+)",)re");
   size_t uses = 0;
   for (const auto& file : std::filesystem::recursive_directory_iterator(SOURCE_DIR "/src")) {
     if (file.path().extension() != ".cpp") continue;

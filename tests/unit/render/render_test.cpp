@@ -36,8 +36,9 @@ Finding fault(Scope scope, const std::vector<std::string>& nodes,
                   .severity = severity,
                   .scope = scope,
                   .summary = "It is slow",
-                  .evidence = {{"busbw", 1.0 / 3}},
-                  .action = "Drain it."};
+                  .evidence = {{"busbw", 1.0 / 3}, {"reference_busbw", 48}, {"probe", "link"}},
+                  .action = "Drain it.",
+                  .remedy = Remedy::kDrain};
   for (const std::string& node : nodes) finding.suspects.push_back({.node = node});
   return finding;
 }
@@ -48,12 +49,12 @@ TEST(Text, GivesVerdictFindingsBandwidthAndGapsInThatOrder) {
   report.findings = {fault(Scope::kNic, {"n1"})};
   report.findings[0].suspects[0].nic = "mlx5_0";
   report.coverage = {.paths = TestedCount{8, 12}, .not_tested = {{"windows", "too old"}}};
-  EXPECT_EQ(render_text(report, false), R"(FAIL  1 fault found (4 nodes, 8 ranks, 0 s)
+  EXPECT_EQ(render_text(report), R"(FAIL  1 fault found (4 nodes, 8 ranks, 0 s)
 Nodes to drain: n1
 
 FAIL  It is slow [id]
   Where     n1 (NIC mlx5_0)
-  Evidence  busbw: 0.3333
+  Evidence  0.3333 GB/s, against 48 on its peers
   Action    Drain it.
 
 Bus bandwidth, GB/s                   median    lowest  expected
@@ -63,7 +64,7 @@ Tested 8 of 12 paths
 Not tested
   windows: too old
 )");
-  EXPECT_THAT(render_text(report, true), testing::StartsWith("\x1b[1;31mFAIL\x1b[0m"));
+  EXPECT_THAT(render_text(report, {.colour = true}), testing::StartsWith("\x1b[1;31mFAIL\x1b[0m"));
 }
 
 TEST(Text, AHealthyClusterOfAnySizeFitsOneScreen) {
@@ -74,10 +75,39 @@ TEST(Text, AHealthyClusterOfAnySizeFitsOneScreen) {
     report.coverage.not_tested.push_back({"what", std::to_string(i)});
     report.measurements.push_back({.step = Step::kWorld, .collective = std::to_string(i)});
   }
-  const std::string text = render_text(report, false);
+  const std::string text = render_text(report);
   EXPECT_THAT(text, testing::StartsWith("PASS"));
   EXPECT_THAT(text, HasSubstr("rail one-way"));
   EXPECT_LE(std::ranges::count(text, '\n'), 24);
+}
+
+TEST(Text, GivesThreeReadingsWithin100ColumnsAndTheRestWhenVerbose) {
+  Report report = ring(4);
+  std::string words;
+  for (int i = 0; i < 200; ++i) words += "wörd ";
+  report.findings = {fault(Scope::kNic, {std::string(300, 'n')})};
+  Finding& finding = report.findings[0];
+  finding.summary = finding.action = words;
+  finding.evidence.update(
+      {{"retry", {{"cure", "NCCL_X=0"}}}, {"readings", 6}, {"error", "it broke"}});
+  report.coverage.not_tested = {{words, words}};
+  for (const bool verbose : {false, true}) {
+    const std::string text = render_text(report, {.verbose = verbose});
+    for (const std::string& line : split(text, "\n")) EXPECT_LE(line.size(), 100) << line;
+    EXPECT_EQ(contains(text, "probe: link"), verbose);
+  }
+  EXPECT_THAT(render_text(report), HasSubstr(R"(
+  Evidence  0.3333 GB/s, against 48 on its peers
+            it broke
+            passes with NCCL_X=0
+  Action    )"));
+}
+
+TEST(Text, SaysNothingOfWhatOneNodeCannotHave) {
+  Report report = ring(1);
+  for (Measurement& measurement : report.measurements) measurement.expected_busbw.reset();
+  report.coverage = {.nodes = TestedCount{1, 1}, .nics = TestedCount{0, 1}};
+  EXPECT_THAT(render_text(report), Not(testing::ContainsRegex("1 nodes|NIC|unknown|expected")));
 }
 
 TEST(Suspects, AreOnlyTheNodesThatAFaultSinglesOut) {
@@ -111,7 +141,7 @@ TEST(Formats, HostileTextStaysText) {
   const std::string html = render_html(report);
   const std::string junit = render_junit(report);
   const std::string metrics = render_prometheus(report);
-  for (const auto& text : {html, junit, metrics, render_text(report, false)}) {
+  for (const auto& text : {html, junit, metrics, render_text(report)}) {
     EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("\x1b"), HasSubstr("\u009b"))));
   }
   EXPECT_THAT(html, Not(HasSubstr("<img")));
