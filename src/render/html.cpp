@@ -28,6 +28,7 @@ std::string findings_html(const Report& report) {
     };
     add("Where", {place_of(*finding, kMostPageNames)});
     add("Evidence", evidence_of(*finding, kMostPageNames));
+    add("Remedy", {name_of(remedy_of(*finding))});
     add("Action", {finding->action});
     add("Id", {finding->id});
     html += "</dl></details>\n";

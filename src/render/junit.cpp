@@ -19,6 +19,7 @@ std::string finding_case(const Finding& finding) {
   if (!place.empty()) detail += "Where: " + escape_markup(place) + "\n";
   for (const auto& line : evidence_of(finding, kMostJunitNames))
     detail += escape_markup(line) + "\n";
+  detail += "Remedy: " + name_of(remedy_of(finding)) + "\n";
   detail += "Action: " + escape_markup(finding.action);
   return test_case(name_of(finding.severity),
                    finding.id + ": " + (place.empty() ? finding.summary : place),

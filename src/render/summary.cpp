@@ -158,10 +158,7 @@ std::string place_of(const Finding& finding, size_t most) {
 std::vector<std::string> nodes_to_drain(const Report& report) {
   std::set<std::string> nodes;
   for (const Finding& finding : report.findings) {
-    if (finding.severity != Severity::kFail || !blames_node(finding)) continue;
-    // Neither a pod that was deleted or preempted nor a setting says anything against its node.
-    if (finding.evidence.contains("stopped_by_kubernetes")) continue;
-    if (finding.evidence.value("cause", Json()) == "nccl_setting") continue;
+    if (finding.severity != Severity::kFail || !takes_node_out(remedy_of(finding))) continue;
     for (const Suspect& suspect : finding.suspects) nodes.insert(suspect.node);
   }
   return {nodes.begin(), nodes.end()};

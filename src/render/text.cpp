@@ -98,6 +98,7 @@ class TextWriter {
     for (const std::string& line : evidence) {
       add(&line == evidence.data() ? "Evidence" : "", line, limit(kMostValueLines));
     }
+    add("Remedy", name_of(remedy_of(finding)), 1);
     add("Action", finding.action, SIZE_MAX);
     return text;
   }

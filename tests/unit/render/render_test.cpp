@@ -55,6 +55,7 @@ Nodes to drain: n1
 FAIL  It is slow [id]
   Where     n1 (NIC mlx5_0)
   Evidence  0.3333 GB/s, against 48 on its peers
+  Remedy    drain
   Action    Drain it.
 
 Bus bandwidth, GB/s                   median    lowest  expected
@@ -100,7 +101,7 @@ TEST(Text, GivesThreeReadingsWithin100ColumnsAndTheRestWhenVerbose) {
   Evidence  0.3333 GB/s, against 48 on its peers
             it broke
             passes with NCCL_X=0
-  Action    )"));
+  Remedy    )"));
 }
 
 TEST(Text, SaysNothingOfWhatOneNodeCannotHave) {
@@ -117,7 +118,7 @@ TEST(Suspects, AreOnlyTheNodesThatAFaultSinglesOut) {
                      fault(Scope::kRail, {"n4"}),      fault(Scope::kNic, {"n5"}, Severity::kWarn),
                      fault(Scope::kNode, {"-l a,*\n"})};
   report.findings.push_back(fault(Scope::kNode, {"n6"}));
-  report.findings.back().evidence["stopped_by_kubernetes"] = true;
+  report.findings.back().remedy = Remedy::kFixConfig;
   EXPECT_EQ(render_suspects(report), "\\x2dl\\x20a\\x2c\\x2a\\x0a\nn0\nn3\n");
 }
 

@@ -106,6 +106,19 @@ TEST(ReadReport, TheWorseOfVerdictAndFindingsHolds) {
   }
 }
 
+TEST(ReadReport, AFindingWithNoRemedyDrainsWhatItDidIn010) {
+  const auto remedy_for = [](const char* scope, const Json& evidence) {
+    const std::string text = edited([&](Json& j) {
+      j["findings"][0].erase("remedy");
+      j["findings"][0].update({{"scope", scope}, {"kind", "config"}, {"evidence", evidence}});
+    });
+    return remedy_of(parse_report(text, "file").findings[0]);
+  };
+  EXPECT_EQ(remedy_for("node", {{"cause", "gpu_busy"}}), Remedy::kDrain);
+  EXPECT_EQ(remedy_for("node", {{"stopped_by_kubernetes", true}}), Remedy::kRerun);
+  EXPECT_EQ(remedy_for("path", Json::object()), Remedy::kFixFabric);
+}
+
 TEST(ReadReport, ExtractedJsonKeepsUnknownPropertiesAndEscapesControls) {
   const std::string text = edited([](Json& j) {
     j["later"] = {1, {{"a", "x \u009b\x7f y"}}};

@@ -336,6 +336,18 @@ TEST_F(Explain, WhatAllNodesShareDoesNotExcuseOneSlowNic) {
   EXPECT_EQ(findings[0].kind, Kind::kSlow);
 }
 
+TEST_F(Explain, TheCauseGivesTheRemedyUnlessTheHardwareHasFailedAsWell) {
+  const auto remedy_under = [&](const char* faults) {
+    nvml_faults = faults;
+    take_inventory().traffic().after_traffic();
+    return remedy_of(explained({symptom(Kind::kSlow, Scope::kNic, {2})}).at(0));
+  };
+  EXPECT_EQ(remedy_under(""), Remedy::kDrain);
+  EXPECT_EQ(remedy_under("busy host=node1 gpu=0 percent=90"), Remedy::kFixConfig);
+  EXPECT_EQ(remedy_under("busy host=node1 gpu=0 percent=90; nvlink host=node1 gpu=0 down=2"),
+            Remedy::kDrain);
+}
+
 TEST_F(Explain, ACureOrAnErrorWithNoFactBehindItGivesTheGeneralCause) {
   take_inventory().traffic();
   const std::vector<std::pair<Json, std::string>> cases = {
