@@ -100,11 +100,13 @@ std::vector<Interface> rank_for_control(std::vector<Interface> interfaces,
   return interfaces;
 }
 
-Fd listen_on(uint32_t address) {
+Fd listen_on(uint32_t address, uint16_t port) {
   Fd listener = tcp_socket(SOCK_NONBLOCK);
-  const sockaddr_in local{AF_INET, 0, {htonl(address)}};
+  const int reuse = port != 0 ? 1 : 0;  // a fixed port may linger from the last run
+  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse));
+  const sockaddr_in local{AF_INET, htons(port), {htonl(address)}};
   check_errno(bind(listener.get(), reinterpret_cast<const sockaddr*>(&local), sizeof(local)),
-              "bind to " + dotted(address));
+              fmt::format("listen on {}:{}", dotted(address), port));
   check_errno(listen(listener.get(), SOMAXCONN), "listen");
   return listener;
 }

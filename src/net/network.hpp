@@ -34,8 +34,8 @@ std::vector<Interface> list_interfaces();
 std::vector<Interface> rank_for_control(std::vector<Interface> interfaces,
                                         const std::vector<std::string>& nics_under_test);
 
-// On a port of the kernel's choosing.
-Fd listen_on(uint32_t address);
+// Port 0 leaves the choice to the kernel.
+Fd listen_on(uint32_t address, uint16_t port = 0);
 uint16_t port_of(const Fd& listener);
 // Throws std::system_error.
 Fd connect_to(uint32_t address, uint16_t port, double timeout_s);

@@ -26,9 +26,10 @@ inline void check_input(std::string_view text) {
   }
   const Report read = parse_report(to_json_text(report), "output");
   const compare::Comparison comparison = compare::compare(read, read, compare::kDefaultTolerance);
-  const std::string shown = render::render_text(read, false) + render::render_html(read) +
-                            render::render_junit(read) + render::render_prometheus(read) +
-                            compare::render_comparison(comparison, false);
+  const std::string shown =
+      render::render_text(read) + render::render_text(read, {.verbose = true}) +
+      render::render_html(read) + render::render_junit(read) + render::render_prometheus(read) +
+      compare::render_comparison(comparison, false);
   if (verdict_of(read) != verdict_of(report)) throw std::logic_error("the verdict changed");
   if (!comparison.findings.empty()) throw std::logic_error("slower than itself");
   if (shown.find('\x1b') != std::string::npos) throw std::logic_error("an escape got through");

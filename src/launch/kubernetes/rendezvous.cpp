@@ -19,18 +19,11 @@ constexpr double kHeartbeatS = 5;
 constexpr int kExitNoConnection = 255;  // as from ssh
 
 Fd listen_as_pod(const Pod& pod) {
-  sockaddr_in local{AF_INET, htons(pod.port)};
-  if (inet_pton(AF_INET, pod.address.c_str(), &local.sin_addr) != 1) {
+  in_addr address{};
+  if (inet_pton(AF_INET, pod.address.c_str(), &address) != 1) {
     throw InputError("NCCL_DIAG_POD_IP is not an IPv4 address: " + pod.address);
   }
-  Fd listener(
-      check_errno(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket"));
-  const int on = 1;
-  setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
-  check_errno(bind(listener.get(), reinterpret_cast<const sockaddr*>(&local), sizeof(local)),
-              fmt::format("listen on {}:{}", pod.address, pod.port));
-  check_errno(listen(listener.get(), SOMAXCONN), "listen");
-  return listener;
+  return net::listen_on(ntohl(address.s_addr), pod.port);
 }
 
 void turn_away(net::Channel& agent, const std::string& error) {
