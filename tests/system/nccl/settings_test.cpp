@@ -52,18 +52,20 @@ TEST_P(Settings, ABenchmarkKeepsItsAlgorithmAndStillHasBarriers) {
 
 TEST_P(Settings, AGraphFileOfWholeNodes) {
   const TempDir folder;
-  const std::string setting =
-      "NCCL_GRAPH_FILE=" +
-      folder.write("graph.xml",
-                   R"(<graphs version="1">
-<graph id="0" pattern="4" crossnic="0" nchannels="1" speedintra="24" speedinter="24" )"
-                   R"(latencyinter="0" typeintra="NVL" typeinter="PXN" samechannels="1"><channel>
-  <net dev="0"/>
+  // 2.26 numbers the NICs that it uses after the physical ones.
+  const int net = GetParam().version == "2.26.5" ? 2 : 0;
+  const std::string graph = fmt::format(
+      R"(<graphs version="1"><graph id="0" pattern="4" crossnic="0" nchannels="1" )"
+      R"(speedintra="24" speedinter="24" latencyinter="0" typeintra="NVL" typeinter="PXN" )"
+      R"(samechannels="1"><channel>
+  <net dev="{0}"/>
   <gpu dev="0"/>
   <gpu dev="1"/>
-  <net dev="0"/>
+  <net dev="{0}"/>
 </channel></graph></graphs>
-)");
+)",
+      net);
+  const std::string setting = "NCCL_GRAPH_FILE=" + folder.write("graph.xml", graph);
   run_under(setting, "run --level quick");
   expect_overridden(setting);
 }
