@@ -119,9 +119,12 @@ void close_network(int version) {
 
 std::set<std::string> Comm::nics() const {
   const std::vector<Nic> usable = usable_nics();
-  if (is_beside_real_nccl() && !usable.empty()) return real_nics();
   std::set<std::string> names;
-  for (const size_t position : choose_nics(usable, device)) names.insert(usable[position].name);
+  if (is_beside_real_nccl() && !usable.empty()) {
+    names = real_nics();
+  } else {
+    for (const size_t position : choose_nics(usable, device)) names.insert(usable[position].name);
+  }
   return names.empty() ? std::set<std::string>{kSocketInterface} : names;
 }
 
