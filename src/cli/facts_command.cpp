@@ -6,6 +6,7 @@
 #include "facts/describe.hpp"
 #include "facts/facts.hpp"
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 #include "rules/rules.hpp"
 
 namespace diag::cli {

@@ -4,6 +4,7 @@
 #include "import/import.hpp"
 #include "render/text.hpp"
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::cli {
 

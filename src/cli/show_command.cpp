@@ -5,6 +5,7 @@
 #include "render/formats.hpp"
 #include "render/text.hpp"
 #include "report/read.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::cli {
 namespace {

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "compare/differences.hpp"
 #include "compare/judge.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::compare {
 namespace {

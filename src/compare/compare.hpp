@@ -1,6 +1,7 @@
 #pragma once
 
 #include "report/report.hpp"
+#include "report/verdict.hpp"
 
 // What got slower between two runs, and what changed with it. Pure functions.
 namespace diag::compare {

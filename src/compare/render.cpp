@@ -1,6 +1,7 @@
 #include "base/text.hpp"
 #include "compare/compare.hpp"
 #include "report/shape.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::compare {
 namespace {

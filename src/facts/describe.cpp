@@ -1,6 +1,7 @@
 #include "facts/describe.hpp"
 
 #include "base/text.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::facts {
 namespace {

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "render/formats.hpp"
 #include "render/summary.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::render {
 namespace {

@@ -155,13 +155,4 @@ std::string place_of(const Finding& finding, size_t most) {
   return text;
 }
 
-std::vector<std::string> nodes_to_drain(const Report& report) {
-  std::set<std::string> nodes;
-  for (const Finding& finding : report.findings) {
-    if (finding.severity != Severity::kFail || !takes_node_out(remedy_of(finding))) continue;
-    for (const Suspect& suspect : finding.suspects) nodes.insert(suspect.node);
-  }
-  return {nodes.begin(), nodes.end()};
-}
-
 }  // namespace diag::render

@@ -37,9 +37,6 @@ std::vector<const Finding*> findings_by_severity(const Report& report);
 // "node05 (rank 11, NIC mlx5_3)", or a boundary's sides. Lists stop at `most` names.
 std::string place_of(const Finding& finding, size_t most);
 
-// The nodes of `fail` findings whose remedy is to drain or reset, sorted.
-std::vector<std::string> nodes_to_drain(const Report& report);
-
 // Three or four significant digits, and no exponent for usual values.
 std::string format_figure(double value);
 

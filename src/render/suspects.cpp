@@ -1,5 +1,6 @@
 #include "render/formats.hpp"
 #include "render/summary.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::render {
 

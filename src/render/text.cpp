@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "render/readings.hpp"
 #include "render/summary.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::render {
 namespace {

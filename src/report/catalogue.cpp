@@ -5,8 +5,9 @@
 namespace diag {
 
 const std::vector<CatalogueSection>& catalogue() {
-  static const std::vector sections = {links_section(), processes_section(), runs_section(),
-                                       machine_types_section(), logs_section()};
+  static const std::vector sections = {links_section(), processes_section(),
+                                       runs_section(),  machine_types_section(),
+                                       logs_section(),  comparisons_section()};
   return sections;
 }
 
@@ -29,6 +30,7 @@ Finding make_finding(const FindingType& type, FindingDetails details) {
           .severity = details.severity.value_or(type.severity),
           .scope = details.scope,
           .suspects = std::move(details.suspects),
+          .nodes = std::move(details.nodes),
           .summary = std::move(details.summary),
           .evidence = std::move(details.evidence),
           .action = details.action.value_or(type.action),

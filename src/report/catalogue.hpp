@@ -26,6 +26,7 @@ CatalogueSection processes_section();
 CatalogueSection runs_section();
 CatalogueSection machine_types_section();
 CatalogueSection logs_section();
+CatalogueSection comparisons_section();
 const std::vector<CatalogueSection>& catalogue();
 // Throws std::out_of_range for an id that is not listed.
 const FindingType& finding_type(const std::string& id);
@@ -35,6 +36,7 @@ struct FindingDetails {
   std::optional<Severity> severity;
   Scope scope = Scope::kCluster;
   std::vector<Suspect> suspects;
+  std::optional<std::vector<std::string>> nodes;
   std::string summary;
   Json evidence = Json::object();
   std::optional<std::string> action;

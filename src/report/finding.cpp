@@ -1,7 +1,9 @@
 #include "report/finding.hpp"
 
+#include <set>
+
 #define DIAG_FINDING_FIELDS \
-  id, kind, severity, scope, suspects, direction, groups, summary, evidence, action
+  id, kind, severity, scope, suspects, direction, groups, nodes, summary, evidence, action
 
 namespace diag {
 
@@ -9,6 +11,19 @@ Remedy remedy_of(const Finding& finding) {
   if (finding.severity == Severity::kInfo) return Remedy::kNone;
   if (!takes_node_out(finding.remedy) || blames_node(finding)) return finding.remedy;
   return finding.scope == Scope::kCluster ? Remedy::kRerun : Remedy::kFixFabric;
+}
+
+std::string finding_key(const Finding& finding) {
+  std::set<Json> parts;
+  for (Suspect suspect : finding.suspects) {
+    if (suspect.nic || suspect.gpu) suspect.rank.reset();
+    parts.emplace(suspect);
+  }
+  for (std::vector<std::string> group : finding.groups.value_or(Groups())) {
+    std::ranges::sort(group);
+    parts.emplace(group);
+  }
+  return finding.id + dump(parts);
 }
 
 DIAG_DEFINE_JSON(Suspect, node, rank, nic, gpu)

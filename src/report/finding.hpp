@@ -60,6 +60,8 @@ struct Symptom {
   bool worth_retrying = true;
 };
 
+using Groups = std::vector<std::vector<std::string>>;
+
 struct Finding {
   std::string id;  // stable, and listed in docs/reference/findings.md
   Kind kind = Kind::kSlow;
@@ -67,7 +69,9 @@ struct Finding {
   Scope scope = Scope::kCluster;
   std::vector<Suspect> suspects;  // a path has its two ends, and a boundary has none
   std::optional<Direction> direction;
-  std::optional<std::vector<std::vector<std::string>>> groups;  // a boundary's two sides
+  std::optional<Groups> groups;  // a boundary's two sides
+  // Where many nodes have the same error: those that have it. None of them is drained.
+  std::optional<std::vector<std::string>> nodes;
   std::string summary;
   Json evidence = Json::object();  // for people and scripts: only a renderer reads it back
   std::string action;
@@ -83,6 +87,9 @@ inline bool blames_node(const Finding& finding) {
 
 // No node is taken out for a finding that singles none out, and a note needs no remedy.
 Remedy remedy_of(const Finding& finding);
+
+// Equal for two sightings of one fault, also in different runs: by id and parts, not by rank.
+std::string finding_key(const Finding& finding);
 
 DIAG_DECLARE_JSON(Suspect);
 DIAG_DECLARE_JSON(Finding);

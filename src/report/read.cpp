@@ -3,6 +3,7 @@
 #include "base/file.hpp"
 #include "base/text.hpp"
 #include "report/json_text.hpp"
+#include "report/verdict.hpp"
 
 namespace diag {
 namespace {

@@ -24,9 +24,10 @@ DIAG_DEFINE_JSON(StatedOptions, nics, share_gpu)
 DIAG_DEFINE_JSON(Run, command, version, backend, libraries, image, machine_type, rdma_expected,
                  level, arguments, options, timeout_s, deadline_s, settings, started_at, duration_s,
                  finished)
-DIAG_DEFINE_JSON(Gap, what, reason, nodes, step)
+DIAG_DEFINE_JSON(Gap, what, reason, nodes, step, verdict)
 DIAG_DEFINE_JSON(TestedCount, tested, total)
-DIAG_DEFINE_JSON(Coverage, steps, nodes, nics, paths, window_registration, not_tested)
+DIAG_DEFINE_JSON(Coverage, steps, nodes, nics, paths, smallest_visible_loss, window_registration,
+                 not_tested)
 DIAG_DEFINE_JSON(Report, run, findings, coverage, nodes, ranks, measurements)
 
 Report start_report(const std::string& command) {
@@ -34,20 +35,6 @@ Report start_report(const std::string& command) {
                   .version = kVersion,
                   .image = get_env("NCCL_DIAG_IMAGE"),
                   .started_at = utc_timestamp()}};
-}
-
-Verdict verdict_of(const Report& report) {
-  Severity worst = Severity::kInfo;
-  for (const Finding& finding : report.findings) worst = std::max(worst, finding.severity);
-  if (worst == Severity::kFail) return Verdict::kFail;
-  if (!report.run.finished) return Verdict::kIncomplete;
-  return worst == Severity::kWarn ? Verdict::kWarn : Verdict::kPass;
-}
-
-int exit_code_of(const Report& report) {
-  const Verdict verdict = verdict_of(report);
-  if (verdict == Verdict::kFail) return kExitFail;
-  return verdict == Verdict::kIncomplete ? kExitIncomplete : kExitPass;
 }
 
 }  // namespace diag

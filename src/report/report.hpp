@@ -51,6 +51,9 @@ struct Gap {
   std::string reason;
   std::optional<std::vector<std::string>> nodes;  // if it concerns only some
   std::optional<Step> step;
+  // The best that the run can have with this gap, whose nodes are then untested: kIncomplete for a
+  // check that the level requires, or kWarn. Empty for what a level never tests.
+  std::optional<Verdict> verdict;
   bool operator==(const Gap& other) const { return what == other.what && reason == other.reason; }
 };
 
@@ -63,7 +66,8 @@ struct Coverage {
   std::vector<Step> steps;  // those that ran to their end
   std::optional<TestedCount> nodes;
   std::optional<TestedCount> nics;
-  std::optional<TestedCount> paths;  // pairs of nodes, on each rail
+  std::optional<TestedCount> paths;             // pairs of nodes, on each rail
+  std::optional<double> smallest_visible_loss;  // of a link's rate, given this run's noise
   std::optional<std::string> window_registration;
   std::vector<Gap> not_tested;
 };
@@ -79,10 +83,6 @@ struct Report {
 
 // An empty, unfinished report with this program's version and the time.
 Report start_report(const std::string& command);
-// The verdict is derived, so it cannot disagree with the findings.
-Verdict verdict_of(const Report& report);
-int exit_code_of(const Report& report);
-
 DIAG_DECLARE_JSON(LibraryInfo);
 DIAG_DECLARE_JSON(StatedOptions);
 DIAG_DECLARE_JSON(Run);

@@ -2,19 +2,20 @@
 
 #include "base/file.hpp"
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 
 namespace diag {
 namespace {
 
 // Item by item, so that a large report is never in memory as one JSON tree.
-template <class T>
+template <class T, class ToJson = std::identity>
 void append_list(std::string& text, const char* key, const std::vector<T>& items,
-                 std::string_view newline) {
+                 std::string_view newline, ToJson to_json = {}) {
   text += fmt::format(",{}\"{}\":[", newline, key);
   for (const T& item : items) {
     if (&item != items.data()) text += ',';
     text += newline;
-    text += dump(Json(item));
+    text += dump(Json(to_json(item)));
   }
   text += ']';
 }
@@ -28,7 +29,12 @@ std::string to_json_text(const Report& report, JsonLayout layout) {
                   name_of(verdict_of(report)), newline, dump(Json(report.run)));
   append_list(text, "findings", report.findings, newline);
   text += fmt::format(",{}\"coverage\":{}", newline, dump(Json(report.coverage)));
-  append_list(text, "nodes", report.nodes, newline);
+  append_list(text, "nodes", report.nodes, newline,
+              [verdicts = node_verdicts(report)](const Node& node) {
+                Json json = {{"name", node.name}, {"verdict", name_of(verdicts.at(node.name))}};
+                json.update(node);
+                return json;
+              });
   append_list(text, "ranks", report.ranks, newline);
   append_list(text, "measurements", report.measurements, newline);
   text += "}\n";

@@ -199,6 +199,4 @@ void RunContext::skip(Gap gap) {
   if (std::ranges::count(gaps_, gap) == 0) gaps_.push_back(std::move(gap));
 }
 
-std::string finding_key(const Finding& finding) { return finding.id + dump(finding.suspects); }
-
 }  // namespace diag::run

@@ -85,6 +85,4 @@ class RunContext {
   std::vector<Gap> gaps_;
 };
 
-std::string finding_key(const Finding& finding);
-
 }  // namespace diag::run

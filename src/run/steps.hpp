@@ -15,6 +15,8 @@ void run_rounds(RunContext& context);
 void locate_faults(RunContext& context);
 
 void sweep_world(RunContext& context);
+// Those of the machine type, under the conditions for which they were published.
+void measure_floors(RunContext& context);
 void compare_two_libraries(RunContext& context);
 void probe_windows(RunContext& context);
 void retry_without_features(RunContext& context);

@@ -10,6 +10,7 @@
 #include "launch/kubernetes/outcome.hpp"
 #include "render/text.hpp"
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::launch {
 namespace {

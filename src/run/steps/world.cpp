@@ -79,7 +79,7 @@ class WorldSweep {
       context_.skip("the world sweep under the site's own settings",
                     "it failed beside another fault");
     }
-    if (!under_site_settings_) measure_floors();
+    if (!under_site_settings_) measure_floors(context_);
     context_.complete({Step::kWorld});
   }
 
@@ -198,32 +198,6 @@ class WorldSweep {
     }
     context_.save_if_cheap();
     return true;
-  }
-
-  // Under the conditions for which they were published.
-  void measure_floors() {
-    if (!context_.machine || !context_.traits().on_gpus) return;
-    const auto nodes = context_.usable_nodes();
-    const int count = static_cast<int>(nodes.size());
-    for (const rules::Floor& floor :
-         rules::floors_to_measure(*context_.machine, context_.report, count)) {
-      std::vector<int> ranks;
-      for (int i = 0; i < floor.nodes; ++i) {
-        std::ranges::copy(context_.topology.ranks_on(nodes[i]), std::back_inserter(ranks));
-      }
-      Comm comm = make_comm(context_, ranks);
-      connect(context_, {&comm});
-      for (const uint64_t bytes : floor.sizes_bytes) {
-        worker::MeasureSpec spec = brief_spec(context_, floor.collective, bytes);
-        spec.iterations = 10;
-        if (bytes > context_.buffer_limit_bytes() || !measure_one(comm, spec)) break;
-      }
-      disconnect(context_, {&comm});
-      if (corruption_) return context_.findings.push_back(*corruption_);
-      if (comm.failure && comm.failure->cause == control::Failure::Cause::kUnexplained) {
-        return context_.findings.push_back(failure_finding(context_, comm));
-      }
-    }
   }
 
   void locate_corruption() {

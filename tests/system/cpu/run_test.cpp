@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 #include "support/live_run.hpp"
 
 namespace diag {

@@ -1,6 +1,7 @@
 // A site's settings on a healthy cluster. tests/real_nccl/sweep goes through all of them.
 #include "on_both.hpp"
 #include "render/summary.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::test {
 namespace {
@@ -79,7 +80,7 @@ TEST_P(Settings, OneNodesOwnSettingDrainsNothing) {
   run(3, 2, "run --level quick", {{"CONF_n1", "NCCL_P2P_LEVEL=LOC\n"}});
   ASSERT_THAT(findings(), ElementsAre("fail n1 nccl_setting"));
   EXPECT_THAT(report.findings[0].summary, HasSubstr("NCCL_P2P_LEVEL=LOC on n1"));
-  EXPECT_THAT(render::nodes_to_drain(report), IsEmpty());
+  EXPECT_THAT(nodes_to_drain(report), IsEmpty());
 }
 
 TEST_P(Settings, AMachineTypeYieldsToNcclConf) {

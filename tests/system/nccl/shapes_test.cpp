@@ -1,5 +1,6 @@
 // Healthy clusters, of the shapes that users have.
 #include "on_both.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::test {
 namespace {

@@ -1,5 +1,6 @@
 #include "base/file.hpp"
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag::test {

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag::compare {

@@ -4,6 +4,7 @@
 
 #include "base/file.hpp"
 #include "base/text.hpp"
+#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag::test {

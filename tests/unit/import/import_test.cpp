@@ -1,4 +1,5 @@
 #include "logs.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::test {
 namespace {

@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "fuzz/check_input.hpp"
 #include "logs.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::test {
 namespace {

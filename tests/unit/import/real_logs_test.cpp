@@ -1,5 +1,6 @@
 #include "compare/compare.hpp"
 #include "logs.hpp"
+#include "report/verdict.hpp"
 
 namespace diag::test {
 namespace {

@@ -1,5 +1,6 @@
 #include "report/read.hpp"
 
+#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag {

@@ -1,4 +1,5 @@
 #include "report/io.hpp"
+#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag {

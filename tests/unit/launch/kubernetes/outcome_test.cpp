@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag::launch {
