@@ -3,11 +3,15 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "locate/stages/stage.hpp"
 
 namespace diag::locate {
 
 void LinkCoverage::record(const Topology& topology, const Probe& probe, const ProbeResult& result) {
   if (probe.kind != ProbeKind::kLink || result.status == ProbeResult::Status::kNotTested) return;
+  if (left_its_pins(probe, result)) return;
+  for (size_t i = 0; i < probe.pinned_nics.size(); ++i)
+    pinned_nics_.emplace(topology.ranks()[probe.ranks[i]].node, probe.pinned_nics[i]);
   const auto [low, high] = std::minmax(probe.ranks[0], probe.ranks[1]);
   ranks_.insert({low, high});
   paths_.insert(low * topology.ranks().size() + high);
@@ -17,15 +21,23 @@ void LinkCoverage::describe(const Topology& topology, Level level, Coverage& cov
   TestedCount nics;
   std::vector<std::string> missed;
   std::set<std::string> missed_nodes;
+  std::set<std::string> unprobed_nodes;
   std::map<int, uint64_t> rail_sizes;
   for (const NodeInfo& node : topology.nodes()) {
     std::map<std::string, bool> tested;
     for (const int rank : node.ranks) {
       const RankInfo& info = topology.ranks()[rank];
       ++rail_sizes[info.rail];
-      for (const std::string& nic : info.nearest_nics) tested.try_emplace(nic, false);
+      for (const std::string& nic : info.nearest_nics)
+        tested[nic] |= pinned_nics_.contains({info.node, nic});
       for (const std::string& nic : info.nics) tested[nic] |= ranks_.contains(rank);
       if (info.nics.empty()) tested[fmt::format("rank {}", rank)] = ranks_.contains(rank);
+    }
+    for (const int rank : node.ranks) {
+      const std::vector<std::string>& own = topology.ranks()[rank].nics;
+      const auto is_tested = [&](const std::string& nic) { return tested[nic]; };
+      if (!ranks_.contains(rank) && std::ranges::none_of(own, is_tested))
+        unprobed_nodes.insert(node.name);
     }
     for (const auto& [nic, done] : tested) {
       ++nics.total;
@@ -50,6 +62,11 @@ void LinkCoverage::describe(const Topology& topology, Level level, Coverage& cov
                     "no probe ran through them: they were unused, had no partner on their rail, or "
                     "the run or their node ended first",
                     std::vector(missed_nodes.begin(), missed_nodes.end()), Step::kRail});
+  }
+  if (!unprobed_nodes.empty()) {
+    const std::vector<std::string> nodes(unprobed_nodes.begin(), unprobed_nodes.end());
+    gaps.push_back({"some links of " + join_some(nodes), "a rank had no partner, or ended first",
+                    nodes, Step::kRail, Verdict::kIncomplete});
   }
   if (paths.tested < paths.total) {
     gaps.push_back({fmt::format("{} of {} paths", paths.total - paths.tested, paths.total),

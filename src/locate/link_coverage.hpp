@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <unordered_set>
 
 #include "locate/probe.hpp"
@@ -16,6 +17,7 @@ class LinkCoverage {
  private:
   std::unordered_set<int> ranks_;
   std::unordered_set<uint64_t> paths_;
+  std::set<std::pair<int, std::string>> pinned_nics_;  // by node
 };
 
 }  // namespace diag::locate

@@ -13,8 +13,8 @@ class Locator::State {
   State(const std::vector<Node>& nodes, const std::vector<Rank>& ranks, const LocatorOptions& given)
       : topology(nodes, ranks, given.backend),
         options(given),
-        cycle(std::make_unique<TestCycle>(topology, corruption, CyclePlan{given},
-                                          std::vector<Fault>())) {}
+        cycle(std::make_unique<TestCycle>(
+            topology, corruption, CyclePlan{given, 0, given.judge_speed}, std::vector<Fault>())) {}
 
   void start_cycle(CyclePlan plan);
   std::vector<Fault> faults() const;
@@ -55,10 +55,6 @@ std::vector<Fault> Locator::State::faults() const {
   std::map<std::string, int> seen = cycles_seen;
   for (const Fault& fault : current) ++seen[identity_of(fault)];
   std::vector<Fault> all = earlier_faults;
-  std::erase_if(all, [&](const Fault& fault) {
-    return fault.suspects.size() == 1 &&
-           topology.nodes()[*topology.find_node(fault.suspects[0].node)].dropped;
-  });
   all.insert(all.end(), current.begin(), current.end());
   for (Fault& fault : corruption.faults(topology)) all.push_back(std::move(fault));
   all = fold(std::move(all));
@@ -90,8 +86,15 @@ StageNotes Locator::State::notes() const {
       *same = std::move(finding);
     }
   }
-  // A later cycle measures again what an earlier one did.
-  if (timed_cycles == 0) all.gaps = std::move(current.gaps);
+  // A later cycle measures again what an earlier one did, but does not undo what that left open.
+  if (timed_cycles == 0) {
+    all.gaps = std::move(current.gaps);
+    all.smallest_visible_loss = current.smallest_visible_loss;
+  } else {
+    std::ranges::copy_if(current.gaps, std::back_inserter(all.gaps), [&](const Gap& gap) {
+      return gap.verdict && std::ranges::count(all.gaps, gap) == 0;
+    });
+  }
   return all;
 }
 
@@ -197,16 +200,35 @@ void Locator::record(const Round& round, const std::vector<ProbeResult>& results
 void Locator::drop_node(const std::string& name) {
   const std::optional<int> node = state_->topology.find_node(name);
   if (!node || state_->topology.nodes()[*node].dropped) return;
+  for (Fault& fault : fold(state_->cycle->faults())) {
+    if (std::ranges::count(fault.suspects, name, &Suspect::node) > 0)
+      state_->earlier_faults.push_back(std::move(fault));
+  }
   state_->topology.drop(*node);
   state_->cycle->drop(*node);
 }
 
-void Locator::repeat() { state_->start_cycle({state_->options}); }
+void Locator::repeat() { state_->start_cycle({state_->options, 0, state_->options.judge_speed}); }
 
 void Locator::recheck() {
   CyclePlan plan{.options = state_->options, .judge_speed = false};
   plan.options.level = Level::kQuick;
   state_->start_cycle(plan);
+}
+
+void Locator::follow_up(WorldReading world) {
+  std::set<std::string> nodes;
+  for (const int rank : world.ranks) nodes.insert(state_->topology.node_of(rank).name);
+  // What is already known to slow these nodes explains their all_reduce.
+  const bool explained = std::ranges::any_of(findings(), [&](const Finding& finding) {
+    const auto is_in = [&](const Suspect& suspect) { return nodes.contains(suspect.node); };
+    const bool grave =
+        finding.severity == Severity::kFail || finding.id == "congestion" ||
+        (finding.scope != Scope::kCluster && finding.symptom.ratio.value_or(1) < kWorldBisectRatio);
+    return finding.kind == Kind::kSlow && grave && std::ranges::all_of(finding.suspects, is_in);
+  });
+  if (explained) world.busbw.reset();
+  state_->cycle->follow_up(world);
 }
 
 std::vector<Finding> Locator::findings() const {
@@ -223,7 +245,11 @@ std::vector<Finding> Locator::findings() const {
 
 void Locator::describe_coverage(Coverage& coverage) const {
   state_->link_coverage.describe(state_->topology, state_->options.level, coverage);
-  for (Gap& gap : state_->notes().gaps) coverage.not_tested.push_back(std::move(gap));
+  StageNotes notes = state_->notes();
+  coverage.smallest_visible_loss = notes.smallest_visible_loss;
+  for (Gap& gap : notes.gaps) coverage.not_tested.push_back(std::move(gap));
+  if (!state_->options.judge_speed)
+    coverage.not_tested.push_back({"speed", "the ranks share a GPU, so only the data is checked"});
 }
 
 }  // namespace diag::locate

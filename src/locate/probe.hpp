@@ -14,6 +14,7 @@ enum class ProbeKind {
   kLink,       // two ranks: a large transfer each way in turn, and their latency
   kAllReduce,  // any ranks, with the user's settings
   kAllToAll,   // any ranks, with the user's settings
+  kRing,       // an all_reduce across nodes, whose rate leaves its latency out
 };
 
 struct Probe {
@@ -49,11 +50,21 @@ struct ProbeResult {
   // GB/s. A link has two: from ranks[0] to ranks[1], then back. The others have one.
   std::vector<double> busbw;
   std::optional<double> latency_us;
+  // Of a link over TCP, in the order of `busbw`: the share of its packets that were sent again.
+  std::vector<double> retransmitted;
   std::vector<Corruption> corruptions;
   std::vector<TrafficPath> paths;  // one for each rank, or none
   std::string error;
   std::vector<std::string> nccl_warnings;
   Json evidence = Json::object();  // of a failure: who waited, in what, for how long
+};
+
+// The all_reduce of the world sweep.
+struct WorldReading {
+  std::vector<int> ranks;
+  std::optional<double> busbw;        // as for a kRing probe; empty if no size was large enough
+  std::vector<TrafficPath> paths;     // one for each rank
+  std::vector<std::string> settings;  // those of the site's that the probes replace
 };
 
 }  // namespace diag::locate

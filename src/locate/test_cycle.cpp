@@ -53,15 +53,27 @@ std::optional<Round> TestCycle::next() {
     rails_measured_ = true;
     return round;
   }
-  if (plan_.options.level == Level::kQuick) return std::nullopt;
-  if (!node_pairs_ || rails_measured_) {
+  if (plan_.options.level != Level::kQuick && (!node_pairs_ || rails_measured_)) {
     rails_measured_ = false;
     const Exclusions known = exclusions({nodes_.get(), domains_.get(), rails_.get()}, false);
-    if (!node_pairs_)
-      node_pairs_ = std::make_unique<NodePairStage>(topology_, plan_, known, *rails_);
+    if (!node_pairs_) {
+      node_pairs_ =
+          std::make_unique<NodePairStage>(topology_, plan_, known, *rails_, ProbeKind::kAllToAll);
+    }
     for (const int node : known.nodes) node_pairs_->drop(node);
   }
-  return ask(*node_pairs_);
+  for (Stage* stage : std::array<Stage*, 2>{node_pairs_.get(), spare_nics_.get()}) {
+    if (auto round = stage != nullptr ? ask(*stage) : std::nullopt) return round;
+  }
+  return world_ ? ask(*world_) : std::nullopt;
+}
+
+void TestCycle::follow_up(const WorldReading& world) {
+  spare_nics_ = std::make_unique<SpareNicStage>(topology_, plan_, world);
+  if (world.busbw && plan_.judge_speed) {
+    world_ =
+        std::make_unique<WorldStage>(topology_, plan_, *rails_, world, nodes_->healthy_busbw());
+  }
 }
 
 void TestCycle::record(const Round& round, const std::vector<ProbeResult>& results) {
@@ -73,7 +85,8 @@ void TestCycle::drop(int node) {
 }
 
 std::vector<Stage*> TestCycle::stages() const {
-  std::vector<Stage*> stages = {nodes_.get(), domains_.get(), rails_.get(), node_pairs_.get()};
+  std::vector<Stage*> stages = {nodes_.get(),      domains_.get(),    rails_.get(),
+                                node_pairs_.get(), spare_nics_.get(), world_.get()};
   std::erase(stages, nullptr);
   return stages;
 }

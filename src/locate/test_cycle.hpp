@@ -3,6 +3,8 @@
 #include "locate/faults/corruption.hpp"
 #include "locate/stages/node_pairs.hpp"
 #include "locate/stages/nvlink.hpp"
+#include "locate/stages/spare_nics.hpp"
+#include "locate/stages/world.hpp"
 
 namespace diag::locate {
 
@@ -16,6 +18,8 @@ class TestCycle {
   std::optional<Round> next();
   void record(const Round& round, const std::vector<ProbeResult>& results);
   void drop(int node);
+  // Once the cycle has no more rounds.
+  void follow_up(const WorldReading& world);
 
   const CyclePlan& plan() const { return plan_; }
   std::vector<Fault> faults() const;
@@ -35,6 +39,8 @@ class TestCycle {
   std::unique_ptr<NvlinkStage> domains_;
   std::unique_ptr<RailStage> rails_;
   std::unique_ptr<NodePairStage> node_pairs_;
+  std::unique_ptr<SpareNicStage> spare_nics_;
+  std::unique_ptr<WorldStage> world_;
   Stage* running_ = nullptr;
   bool rails_measured_ = false;  // since the pairs of nodes were last told what the rails found
 };

@@ -100,13 +100,15 @@ control::Request measure_request(const RunContext& context, const CommOp& op) {
     request.task.setup_timeout_s +=
         context.traits().connect_per_peer_s * static_cast<double>(comm.ranks.size() - 1);
   }
-  const bool on_host = !context.traits().on_gpus || std::ranges::any_of(comm.ranks, [&](int rank) {
+  const bool through_host = std::ranges::any_of(comm.ranks, [&](int rank) {
     return context.report.ranks[rank].device.host_verification.has_value();
   });
-  if (on_host) {
+  // Through the host, a GPU's data takes a hundred times as long to verify as to send.
+  request.task.measure->last_only = through_host && op.spec.check_timed;
+  if (through_host || !context.traits().on_gpus) {
+    const auto buffer_bytes = static_cast<double>(std::max(op.spec.bytes, op.spec.buffer_bytes));
     request.task.timeout_s += static_cast<double>(op.spec.bytes) / kHostBytesPerSecond;
-    request.task.setup_timeout_s +=
-        static_cast<double>(std::max(op.spec.bytes, op.spec.buffer_bytes)) / kHostBytesPerSecond;
+    request.task.setup_timeout_s += buffer_bytes / kHostBytesPerSecond;
   }
   return request;
 }
@@ -235,6 +237,19 @@ worker::MeasureSpec brief_spec(const RunContext& context, Collective collective,
           .check_timed = true};
 }
 
+void repeat(worker::MeasureSpec& spec, int iterations, uint64_t limit_bytes) {
+  spec.iterations = iterations;
+  spec.buffer_bytes = std::min(spec.bytes * iterations, limit_bytes);
+}
+
+worker::MeasureSpec in_bfloat16(const RunContext& context, const Comm& comm) {
+  // Large enough for the same protocol, at a fraction of the time.
+  worker::MeasureSpec spec = brief_spec(context, comm.spec.collective,
+                                        std::max(first_size_bytes(comm), comm.spec.bytes / 4));
+  spec.type = DataType::kBfloat16;
+  return spec;
+}
+
 Measurement measurement_of(const Comm& comm, Step step) {
   const worker::MeasureSpec& spec = comm.spec;
   const int ranks = static_cast<int>(comm.ranks.size());
@@ -275,11 +290,17 @@ void set_time(Measurement& measurement, double time_us) {
                                      static_cast<int>(measurement.ranks.size()));
 }
 
+std::vector<TrafficPath> paths_of(const Comm& comm) {
+  std::vector<TrafficPath> paths;
+  paths.reserve(comm.replies.size());
+  for (const worker::Reply& reply : comm.replies)
+    paths.push_back(reply.path.value_or(TrafficPath{}));
+  return paths;
+}
+
 std::vector<std::vector<std::string>> nics_of(const Comm& comm) {
   std::vector<std::vector<std::string>> nics;
-  nics.reserve(comm.replies.size());
-  for (const worker::Reply& reply : comm.replies)
-    nics.push_back(reply.path.value_or(TrafficPath{}).nics);
+  for (TrafficPath& path : paths_of(comm)) nics.push_back(std::move(path.nics));
   return nics;
 }
 

@@ -45,10 +45,16 @@ uint64_t first_size_bytes(const Comm& comm);
 // Verified, with as few operations as the backend allows.
 worker::MeasureSpec brief_spec(const RunContext& context, Collective collective, uint64_t bytes);
 
+// Sets the iterations, and gives each its own place in buffers of up to `limit_bytes`.
+void repeat(worker::MeasureSpec& spec, int iterations, uint64_t limit_bytes);
+// The communicator's last operation once more, in the type that training reduces in.
+worker::MeasureSpec in_bfloat16(const RunContext& context, const Comm& comm);
+
 // Of the communicator's last result. The time is the mean over ranks.
 Measurement measurement_of(const Comm& comm, Step step);
 void set_time(Measurement& measurement, double time_us);
 std::vector<locate::Corruption> corruptions_of(const Comm& comm);
+std::vector<TrafficPath> paths_of(const Comm& comm);
 // For each rank, those that its log has named in this communicator.
 std::vector<std::vector<std::string>> nics_of(const Comm& comm);
 

@@ -18,12 +18,15 @@ std::optional<double> slower(std::optional<double> a, std::optional<double> b) {
   return a && b ? std::min(*a, *b) : a ? a : b;
 }
 
-std::optional<double> pcie_rate(std::optional<int> generation, std::optional<int> width) {
-  const auto raw_gbyte = pcie_gbyte(generation, width);
+// A slot of an older generation is a design, and a link that trained narrow is not.
+std::optional<double> pcie_rate(std::optional<int> generation, const PcieLink& link) {
+  const auto raw_gbyte = pcie_gbyte(generation, std::max(link.width, link.max_width));
   return raw_gbyte ? std::optional(*raw_gbyte * kPcieEfficiency) : std::nullopt;
 }
 
-void read_gpu(const Gpu& gpu, RankInfo& info) {
+void read_gpu(const Node& node, const Gpu& gpu, RankInfo& info) {
+  info.wiring = {std::ranges::count(gpu.p2p, "nvlink"),
+                 std::ranges::count(node.gpus, gpu.numa_node, &Gpu::numa_node)};
   info.model = gpu.model.value_or(info.model);
   info.nearest_nics = gpu.nearest_nics;
   if (gpu.nic_distance == "PHB" || gpu.nic_distance == "NODE") info.nic_place = NicPlace::kSocket;
@@ -31,8 +34,8 @@ void read_gpu(const Gpu& gpu, RankInfo& info) {
   // A Grace superchip's GPU has a token PCIe link, and its data goes through the CPU.
   const bool grace =
       contains(info.model, "GH2") || contains(info.model, "GB2") || contains(info.model, "GB3");
-  // An idle GPU lowers its link's generation, but not its width.
-  if (gpu.pcie && !grace) info.pcie_gbyte = pcie_rate(gpu.pcie->max_generation, gpu.pcie->width);
+  // An idle GPU lowers its link's generation.
+  if (gpu.pcie && !grace) info.pcie_gbyte = pcie_rate(gpu.pcie->max_generation, *gpu.pcie);
   if (gpu.nvlinks && gpu.nvlinks->active > 0 && gpu.nvlinks->link_gbyte) {
     info.nvlink_gbyte = gpu.nvlinks->active * *gpu.nvlinks->link_gbyte;
     info.nvswitch = gpu.nvlinks->to_switch.value_or(0) > 0;
@@ -50,7 +53,8 @@ NodeInfo read_node(const Node& node) {
     if (device.rate_gbit.value_or(0) <= 0) continue;
     info.nic_rates[device.name] = {
         *device.rate_gbit / 8 * kRdmaEfficiency, device.pci ? card_of(*device.pci) : device.name,
-        device.pcie ? pcie_rate(device.pcie->generation, device.pcie->width) : std::nullopt};
+        device.model.value_or(""),
+        device.pcie ? pcie_rate(device.pcie->generation, *device.pcie) : std::nullopt};
   }
   return info;
 }
@@ -79,7 +83,7 @@ Topology::Topology(const std::vector<Node>& nodes, const std::vector<Rank>& rank
             .nics_seen = !rank.nics.empty()};
     if (!node || !traits_->on_gpus) continue;
     for (const Gpu& gpu : node->gpus) {
-      if (gpu.pci == rank.device.pci) read_gpu(gpu, info);
+      if (gpu.pci == rank.device.pci) read_gpu(*node, gpu, info);
     }
   }
 
@@ -226,6 +230,12 @@ std::optional<double> Topology::expected_link(int a, int b) const {
   const std::optional<double> first = expected_link(a);
   const std::optional<double> second = expected_link(b);
   return first && second ? slower(first, second) : std::nullopt;
+}
+
+std::string Topology::board_of(int rank) const {
+  const std::map<std::string, NicRate>& rates = node_of(rank).nic_rates;
+  const auto rate = ranks_[rank].nics.empty() ? rates.end() : rates.find(ranks_[rank].nics.front());
+  return rate == rates.end() ? "" : rate->second.board;
 }
 
 // Without a switch, which links a collective can use depends on how the GPUs are wired.

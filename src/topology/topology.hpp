@@ -26,12 +26,15 @@ struct RankInfo {
   std::optional<double> pcie_gbyte;
   std::optional<double> nvlink_gbyte;
   bool nvswitch = false;
+  // How many of the node's GPUs it reaches by NVLink, and how many share its NUMA node.
+  std::pair<size_t, size_t> wiring;
 };
 
 // One way, in GB/s.
 struct NicRate {
   double port_gbyte = 0;
   std::string card;
+  std::string board;                 // its model, where known
   std::optional<double> card_gbyte;  // its PCIe link, which the card's ports share
 };
 
@@ -72,9 +75,12 @@ class Topology {
   // Numbers for the rank's NICs that are unique in the cluster.
   std::vector<int> ports(int rank);
 
-  // In GB/s, where the facts allow. A link is taken to have its NICs to itself.
+  // In GB/s, where the facts allow, with every PCIe link at its full width. A link is taken to have
+  // its NICs to itself.
   std::optional<double> expected_link(int rank) const;
   std::optional<double> expected_link(int a, int b) const;
+  // The model of its first NIC, or "".
+  std::string board_of(int rank) const;
   std::optional<double> expected_nvlink(const std::vector<int>& ranks) const;
 
   Suspect suspect(int rank) const;

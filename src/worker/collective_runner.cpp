@@ -5,6 +5,7 @@
 #include "base/clock.hpp"
 #include "base/stats.hpp"
 #include "facts/facts.hpp"
+#include "worker/retransmits.hpp"
 #include "worker/test_data.hpp"
 
 namespace diag::worker {
@@ -41,14 +42,13 @@ MeasureResult CollectiveRunner::measure(const Task& task) {
     sample = sampler.get_future();
     std::thread(std::move(sampler)).detach();
   }
+  const SentSegments before = spec_.count_retransmits ? count_sent_segments() : SentSegments();
+  time_iterations(result);
+  if (spec_.count_retransmits)
+    result.retransmitted = retransmitted_share(before, count_sent_segments());
   const bool checkable = TestData::checkable(spec_.collective, spec_.in_place);
-  if (spec_.check_timed && checkable) {
-    run_checked(result, [&] { time_iterations(result); });
-  } else {
-    time_iterations(result);
-  }
   for (int check = 0; checkable && check < spec_.checks; ++check) {
-    run_checked(result, [&] {
+    run_checked(result, 1, [&] {
       enter(Phase::kOperation, 1);
       enqueue(operation(spec_.bytes, 0));
       barrier();
@@ -92,12 +92,17 @@ void CollectiveRunner::prepare_buffers() {
   }
 }
 
+// How many operations fit the buffers side by side. It is the same on every rank.
+uint64_t CollectiveRunner::slots() const {
+  if (spec_.last_only) return 1;
+  return std::max<uint64_t>(spec_.buffer_bytes / std::max<uint64_t>(spec_.bytes, 1), 1);
+}
+
 backend::Operation CollectiveRunner::operation(uint64_t bytes, int iteration) const {
   const Layout layout = layout_of(spec_.collective, spec_.type, bytes, rank_, ranks_);
   const uint64_t width = element_bytes(spec_.type);
   const uint64_t span_bytes = std::max(layout.send, layout.receive) * width;
-  const uint64_t slots = span_bytes == 0 || spec_.check_timed ? 1 : spec_.buffer_bytes / span_bytes;
-  const uint64_t shift = span_bytes * (iteration % std::max<uint64_t>(slots, 1));
+  const uint64_t shift = span_bytes * (iteration % slots());
   return {spec_.collective,
           spec_.type,
           reduces(spec_.collective) ? spec_.op : RedOp::kNone,
@@ -152,39 +157,67 @@ std::vector<double> CollectiveRunner::run_marked_iterations(int iterations) {
   return communicator_->take_intervals_us();
 }
 
-void CollectiveRunner::time_iterations(MeasureResult& result) {
-  enter(Phase::kOperation, spec_.iterations + 1);
-  barrier();
-  if (communicator_->marks_are_free()) {
-    result.iteration_us = run_marked_iterations(spec_.iterations);
-    result.time_us = mean(result.iteration_us);
-    result.iteration_us.resize(std::min(spec_.iterations, kMostIterationTimes));
-  } else {
-    // As nccl-tests does it: the host's clock around the iterations, enqueued back to back.
-    const double start_s = now_s();
-    for (int i = 0; i < spec_.iterations; ++i) enqueue(operation(spec_.bytes, i));
-    wait();
-    result.time_us = (now_s() - start_s) * 1e6 / spec_.iterations;
-    if (spec_.per_iteration) {
-      enter(Phase::kOperation, spec_.iterations + 1);
-      barrier();
-      result.iteration_us = run_marked_iterations(std::min(spec_.iterations, kMostIterationTimes));
-    }
-  }
-  barrier();
+// As nccl-tests does it: the host's clock around the iterations, enqueued back to back.
+double CollectiveRunner::time_back_to_back_us(int iterations) {
+  const double start_s = now_s();
+  for (int i = 0; i < iterations; ++i) enqueue(operation(spec_.bytes, i));
+  wait();
+  return (now_s() - start_s) * 1e6;
 }
 
-void CollectiveRunner::run_checked(MeasureResult& result, const std::function<void()>& run) {
-  const TestData data(operation(spec_.bytes, 0), rank_, ranks_, task_.id * 1000 + ++checks_done_);
+// So that none overwrites another's result, checked iterations run in batches, a slot for each.
+void CollectiveRunner::run_pass(MeasureResult& result, int iterations,
+                                const std::function<void(int batch)>& run) {
+  const bool checked = spec_.check_timed && TestData::checkable(spec_.collective, spec_.in_place);
+  const bool each = checked && !spec_.last_only;
+  const int most = each ? static_cast<int>(std::min<uint64_t>(slots(), iterations)) : iterations;
+  for (int done = 0; done < iterations; done += most) {
+    const int batch = std::min(most, iterations - done);
+    const auto between_barriers = [&] {
+      enter(Phase::kOperation, batch + 1);
+      barrier();
+      run(batch);
+      barrier();
+    };
+    checked ? run_checked(result, each ? batch : 1, between_barriers) : between_barriers();
+  }
+}
+
+void CollectiveRunner::time_iterations(MeasureResult& result) {
+  const auto run_marked = [&](int batch) {
+    std::ranges::copy(run_marked_iterations(batch), std::back_inserter(result.iteration_us));
+  };
+  const int listed = std::min(spec_.iterations, kMostIterationTimes);
+  if (communicator_->marks_are_free()) {
+    run_pass(result, spec_.iterations, run_marked);
+    result.time_us = mean(result.iteration_us);
+    result.iteration_us.resize(listed);
+    return;
+  }
+  run_pass(result, spec_.iterations,
+           [&](int batch) { result.time_us += time_back_to_back_us(batch) / spec_.iterations; });
+  if (spec_.per_iteration) run_pass(result, listed, run_marked);
+}
+
+void CollectiveRunner::run_checked(MeasureResult& result, int operations,
+                                   const std::function<void()>& run) {
+  std::vector<TestData> slots_data;
+  slots_data.reserve(operations);
   enter(Phase::kFill, 0);
-  data.fill(backend_);
+  for (int slot = 0; slot < operations; ++slot) {
+    slots_data
+        .emplace_back(operation(spec_.bytes, slot), rank_, ranks_, task_.id * 1000 + ++checks_done_)
+        .fill(backend_);
+  }
   run();
   enter(Phase::kVerify, 0);
   result.checked = true;
-  if (const auto wrong = data.verify(backend_); wrong && result.wrong) {
-    result.wrong->elements += wrong->elements;
-  } else if (wrong) {
-    result.wrong = wrong;
+  for (const TestData& data : slots_data) {
+    if (const auto wrong = data.verify(backend_); wrong && result.wrong) {
+      result.wrong->elements += wrong->elements;
+    } else if (wrong) {
+      result.wrong = wrong;
+    }
   }
 }
 

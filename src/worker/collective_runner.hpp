@@ -20,9 +20,12 @@ class CollectiveRunner {
   void wait();
   void barrier();
   void warm_up();
+  uint64_t slots() const;
+  double time_back_to_back_us(int iterations);
   void time_iterations(MeasureResult& result);
+  void run_pass(MeasureResult& result, int iterations, const std::function<void(int batch)>& run);
   std::vector<double> run_marked_iterations(int iterations);
-  void run_checked(MeasureResult& result, const std::function<void()>& run);
+  void run_checked(MeasureResult& result, int operations, const std::function<void()>& run);
 
   backend::Backend& backend_;
   ProgressPage& progress_;

@@ -10,9 +10,10 @@ DIAG_DEFINE_JSON(WorkerSetup, backend, library, nic, local_rank, sysfs_root, def
                  log_tuning)
 DIAG_DEFINE_JSON(MeasureSpec, collective, type, op, root, in_place, bytes, buffer_bytes,
                  registration, warmups, lead_in_bytes, iterations, per_iteration, check_timed,
-                 checks, sample_gpu, expected_s)
+                 last_only, checks, sample_gpu, count_retransmits, expected_s)
 DIAG_DEFINE_JSON(WrongData, elements, offset_bytes, expected, actual)
-DIAG_DEFINE_JSON(MeasureResult, time_us, iteration_us, checked, wrong, registered, gpu_sample)
+DIAG_DEFINE_JSON(MeasureResult, time_us, iteration_us, checked, wrong, registered, gpu_sample,
+                 retransmitted)
 DIAG_DEFINE_JSON(Task, id, kind, setup, timeout_s, setup_timeout_s, rank, ranks, connect_info,
                  measure)
 DIAG_DEFINE_JSON(Progress, phase, operations, in_call, waited_s)

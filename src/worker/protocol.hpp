@@ -33,9 +33,11 @@ struct MeasureSpec {
   uint64_t lead_in_bytes = 0;  // sent just before the clock starts, to use up any burst allowance
   int iterations = 1;
   bool per_iteration = false;  // time each iteration too, in a second pass if that disturbs
-  bool check_timed = false;    // verify what the timed iterations leave; they must be repeatable
+  bool check_timed = false;    // verify each timed iteration, in batches that fit `buffer_bytes`
+  bool last_only = false;      // but verify only what the last one leaves
   int checks = 0;              // further operations on fresh data, each verified
   bool sample_gpu = false;
+  bool count_retransmits = false;
   double expected_s = 0;  // for one operation, from the last rate seen
 };
 
@@ -54,6 +56,7 @@ struct MeasureResult {
   std::optional<WrongData> wrong;
   std::optional<backend::Registered> registered;
   Json gpu_sample;
+  std::optional<double> retransmitted;  // the share of its TCP segments, if it sent enough
 };
 
 enum class TaskKind {

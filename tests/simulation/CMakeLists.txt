@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(simulation STATIC ${sources})
 target_include_directories(simulation PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(simulation PUBLIC diag_locate)
+target_link_libraries(simulation PUBLIC diag_locate diag_rules)
 if(NCCL_DIAG_PCH)
   target_precompile_headers(simulation REUSE_FROM diag_base)
 endif()

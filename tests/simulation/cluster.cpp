@@ -139,7 +139,8 @@ double Cluster::link_rate(int from, int to, const std::string& from_pin, const s
   const auto narrow = [&](int rank, const std::string& pin, bool sending) {
     for (int which = 0; which < design.nics_per_rank; ++which) {
       if (!pin.empty() && pin != nic_name(rank, which)) continue;
-      const Health health = nic(rank, which);
+      if (pin.empty() && links_use_one_nic && which > 0) continue;
+      const Health health = resting_.contains(&nic(rank, which)) ? Health() : nic(rank, which);
       const auto sharers = users.find(ranks[rank].node + nic_name(rank, which));
       share = std::min(share, (sending ? health.send : health.receive) * node_rate[node_of(rank)] /
                                   (sharers == users.end() ? 1 : sharers->second));
@@ -165,7 +166,7 @@ double Cluster::link_rate(int from, int to, const std::string& from_pin, const s
   of_pair.discard(2);
   for (int i = 0; i < 3; ++i) offset += static_cast<double>(of_pair()) / std::minstd_rand::max();
   return share * (1 + 2 * offset * design.noise.pair) * healthy_busbw() *
-         (from_pin.empty() ? design.nics_per_rank : 1);
+         (from_pin.empty() && !links_use_one_nic ? design.nics_per_rank : 1);
 }
 
 locate::ProbeResult Cluster::answer_link(const locate::Probe& probe, const TrunkLoad& load,
@@ -183,15 +184,19 @@ locate::ProbeResult Cluster::answer_link(const locate::Probe& probe, const Trunk
     latency = std::max(latency, gpus[rank].latency);
     TrafficPath& path = result.paths.emplace_back(TrafficPath{.transports = {design.transport}});
     for (int which = 0; which < design.nics_per_rank; ++which) {
-      if (pins[side].empty() || pins[side] == nic_name(rank, which))
+      if (pins[side].empty() ? which == 0 || !links_use_one_nic
+                             : pins[side] == nic_name(rank, which))
         path.nics.push_back(nic_name(rank, which));
     }
   }
+  if (design.backend == BackendKind::kCpu)
+    result.retransmitted.assign(2, nic(probe.ranks[0]).loss + nic(probe.ranks[1]).loss);
   result.latency_us = 12 * latency * std::exp(design.noise.latency * normal());
   return result;
 }
 
 locate::ProbeResult Cluster::answer_collective(const locate::Probe& probe, const TrunkLoad& load) {
+  if (probe.kind == locate::ProbeKind::kRing) return answer_ring(probe.ranks);
   double rate = kNvlinkBusbw;
   if (probe.kind == locate::ProbeKind::kAllReduce) {
     for (const int rank : probe.ranks) rate = std::min(rate, kNvlinkBusbw * gpus[rank].nvlink);
@@ -208,6 +213,28 @@ locate::ProbeResult Cluster::answer_collective(const locate::Probe& probe, const
   const double dip = design.noise.alltoall_dip * std::pow(uniform(), 3);
   return {locate::ProbeResult::Status::kMeasured,
           {rate * (1 - dip) * scatter(design.noise.alltoall)}};
+}
+
+// A ring on each rail, in the order of the ranks. Gloo has one ring in all.
+locate::ProbeResult Cluster::answer_ring(const std::vector<int>& members) {
+  std::map<int, std::vector<int>> rails;
+  for (const int rank : members) rails[*ranks[rank].local_rank].push_back(rank);
+  TrunkLoad load;
+  for (const int rank : members) load[{leaf[node_of(rank)], *ranks[rank].local_rank}] = 1;
+  double slowest = HUGE_VAL;
+  for (const auto& [rail, ring] : rails) {
+    for (size_t i = 0; i < ring.size(); ++i) {
+      const int next = ring[(i + 1) % ring.size()];
+      const bool crosses = std::pair(node_of(ring[i]), node_of(next)) == crossing;
+      slowest = std::min(
+          slowest, link_rate(ring[i], next, "", "", load, {}) * (crosses ? ring_across_rails : 1));
+    }
+  }
+  const size_t rings =
+      design.backend == BackendKind::kCpu ? 1 : rails.size() / design.ranks_per_nic;
+  return {locate::ProbeResult::Status::kMeasured,
+          {std::min(kNvlinkBusbw, slowest * static_cast<double>(rings)) *
+           scatter(design.noise.alltoall)}};
 }
 
 void Cluster::corrupt(const locate::Probe& probe, locate::ProbeResult& result) {
@@ -229,6 +256,12 @@ std::vector<locate::ProbeResult> Cluster::answer(const locate::Round& round) {
   ++rounds_;
   round_level_.fill(uniform() < design.noise.round_dip_chance ? 1 - design.noise.round_dip : 1);
   if (pick(2) == 0) round_level_[pick(2)] = 1;
+  resting_.clear();
+  for (const auto& [node, own] : nics_) {
+    for (const auto& [name, health] : own) {
+      if (health.slow_chance < 1 && uniform() >= health.slow_chance) resting_.insert(&health);
+    }
+  }
   TrunkLoad load;
   std::map<std::string, int> users;
   std::set<int> busy;
@@ -260,7 +293,7 @@ Outcome Cluster::run(locate::Locator& locator, Report* report) {
   double started = now_s();
   while (const std::optional<locate::Round> round = locator.next_round()) {
     outcome.locator_s += now_s() - started;
-    if (round->probes.empty() || outcome.pair_rounds > 100 + 4 * design.nodes) {
+    if (round->probes.empty() || outcome.pair_rounds > 200 + 4 * design.nodes) {
       throw std::logic_error("the locator asks for an empty round, or does not end");
     }
     const std::vector<locate::ProbeResult> results = answer(*round);
@@ -279,6 +312,35 @@ Outcome Cluster::run(locate::Locator& locator, Report* report) {
   }
   outcome.locator_s += now_s() - started;
   return outcome;
+}
+
+Report Cluster::run_all(Level level) {
+  Report report = start_report("run");
+  report.run.backend = design.backend;
+  report.nodes = nodes;
+  report.ranks = ranks;
+  locate::Locator locator(nodes, ranks, {level, design.backend});
+  std::set<std::string> at_fault;
+  for (const Finding& finding : run(locator).findings) {
+    if (finding.severity != Severity::kFail || !blames_node(finding)) continue;
+    for (const Suspect& suspect : finding.suspects) at_fault.insert(suspect.node);
+  }
+  locate::WorldReading world;
+  for (const Rank& rank : ranks) {
+    if (at_fault.contains(rank.node)) continue;
+    world.ranks.push_back(rank.rank);
+    TrafficPath& path = world.paths.emplace_back();
+    for (int which = 0; which < design.nics_per_rank; ++which)
+      path.nics.push_back(nic_name(rank.rank, which));
+  }
+  if (!world.ranks.empty() && node_of(world.ranks.front()) != node_of(world.ranks.back())) {
+    world.busbw = answer_ring(world.ranks).busbw.front();
+    if (world.busbw > 0) locator.follow_up(world);
+  }
+  report.findings = run(locator).findings;
+  locator.describe_coverage(report.coverage);
+  report.run.finished = true;
+  return report;
 }
 
 Outcome Cluster::diagnose(Level level, std::optional<double> floor_busbw) {

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <random>
+#include <set>
 
 #include "locate/locator.hpp"
 
@@ -52,6 +53,8 @@ Design lab_design(int hosts = 16, int rails = 2);
 struct Health {
   double send = 1;
   double receive = 1;
+  double slow_chance = 1;  // below 1 it is healthy in the other rounds
+  double loss = 0;         // the share of its packets that are sent again, over TCP
 };
 
 struct Gpu {
@@ -85,6 +88,8 @@ class Cluster {
   std::vector<locate::ProbeResult> answer(const locate::Round& round);
   // Until the locator has no more to ask. Adds the measurements to `report`, if there is one.
   Outcome run(locate::Locator& locator, Report* report = nullptr);
+  // The same, and then the world's all_reduce over the nodes that are not at fault.
+  Report run_all(Level level = Level::kStandard);
   Outcome diagnose(Level level = Level::kStandard, std::optional<double> floor_busbw = {});
 
   Design design;
@@ -97,6 +102,9 @@ class Cluster {
   std::optional<double> trunk_links;            // what each leaf's uplink carries, on each rail
   double alltoall_across_leaves = 1;
   bool refuses_pins = false;
+  bool links_use_one_nic = false;  // of a rank's several, unless pinned
+  double ring_across_rails = 1;    // a factor on rings that join the two nodes of `crossing`
+  std::pair<int, int> crossing = {-1, -1};
   std::function<void(int round, const locate::Round&)> before_round;
 
  private:
@@ -109,6 +117,7 @@ class Cluster {
   locate::ProbeResult answer_link(const locate::Probe& probe, const TrunkLoad& load,
                                   const std::map<std::string, int>& users);
   locate::ProbeResult answer_collective(const locate::Probe& probe, const TrunkLoad& load);
+  locate::ProbeResult answer_ring(const std::vector<int>& members);
   void corrupt(const locate::Probe& probe, locate::ProbeResult& result);
   double healthy_busbw() const;
 
@@ -117,6 +126,7 @@ class Cluster {
   std::vector<int> node_of_;
   std::map<std::string, std::map<std::string, Health>> nics_;
   std::array<double, 2> round_level_{};  // while each direction is timed
+  std::set<const Health*> resting_;      // erratic NICs that are healthy in this round
   int rounds_ = 0;
 };
 

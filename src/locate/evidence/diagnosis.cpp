@@ -35,6 +35,15 @@ std::optional<Sample> sample_of(const PairResults& pair_results, const PairResul
     return sample;
   }
   if (!pair_results.timed(reading)) return std::nullopt;
+  if (policy.mode == FaultMode::kLossy) {
+    const auto healthy = pair_results.established(reading.pair.a);
+    if (!reading.retransmitted || !healthy) return std::nullopt;
+    const double usual = std::max(kUsualRetransmitted, healthy->retransmitted);
+    sample.reached = *reading.retransmitted;
+    for (const int way : {kOut, kIn})
+      sample.ratio[way] = usual / std::max(usual, sample.reached[way]);
+    return sample;
+  }
   const Reference reference = pair_results.reference(reading);
   if (policy.mode == FaultMode::kLatency) {
     if (!reading.latency_us || reference.latency_us <= 0) return std::nullopt;
@@ -128,10 +137,9 @@ void diagnose_group(GroupAnalysis& analysis) {
   if (analysis.policy.paths) judge_paths(analysis, settled);
 }
 
-}  // namespace
-
-Diagnosis diagnose(const PairResults& pair_results, const Policy& policy,
-                   const std::vector<bool>& left_out) {
+// Adds to `erratic`, whose endpoints must then be left out.
+Diagnosis diagnose_steady(const PairResults& pair_results, const Policy& policy,
+                          const std::vector<bool>& left_out, std::vector<EndpointFault>& erratic) {
   Diagnosis diagnosis{.thresholds = policy.thresholds};
   Thresholds& limits = diagnosis.thresholds;
   if (policy.mode == FaultMode::kSlow) limits = widened(limits, pair_results.noise());
@@ -141,7 +149,7 @@ Diagnosis diagnose(const PairResults& pair_results, const Policy& policy,
     return sample && (std::min(sample->ratio[kOut], sample->ratio[kIn]) < limits.endpoint ||
                       std::min(sample->reached[kOut], sample->reached[kIn]) < policy.floor_busbw);
   };
-  if (std::none_of(pair_results.readings().begin(), pair_results.readings().end(), is_low))
+  if (std::ranges::none_of(pair_results.readings(), is_low) && !needs_proof(pair_results, policy))
     return diagnosis;
 
   std::vector<EndpointHistory> histories(pair_results.endpoints().size());
@@ -158,7 +166,7 @@ Diagnosis diagnose(const PairResults& pair_results, const Policy& policy,
   if (policy.mode == FaultMode::kSlow) allow_for_tiers(histories, limits);
   // A handful of endpoints gives too few readings to tell how much they vary, until they are
   // repeated.
-  const bool unsteady = pair_results.noise() > 0.03 || pair_results.endpoints().size() < 12;
+  const bool unsteady = pair_results.noise() > kNoisy || pair_results.endpoints().size() < 12;
   const int extra = std::max(unsteady ? 2 : 0, confirmations_for_dips(histories, limits.tier));
 
   std::map<Pair, std::vector<int>> pairing_groups;
@@ -168,12 +176,38 @@ Diagnosis diagnose(const PairResults& pair_results, const Policy& policy,
       pairing_groups[{endpoint.pairing_group, is_hard(policy.mode) ? 0 : endpoint.hardware_class}]
           .push_back(index);
   }
+  std::vector<GroupAnalysis> groups;
   for (auto& [key, members] : pairing_groups) {
-    GroupAnalysis analysis{pair_results,       policy,   limits, extra, histories,
-                           std::move(members), diagnosis};
-    diagnose_group(analysis);
+    groups.push_back(
+        {pair_results, policy, limits, extra, histories, std::move(members), diagnosis});
+    diagnose_group(groups.back());
   }
+  if (!policy.proves_fit) return diagnosis;
+  std::ranges::move(find_erratic(groups), std::back_inserter(erratic));
+  for (GroupAnalysis& group : groups) find_unproven(group);
   return diagnosis;
+}
+
+}  // namespace
+
+Diagnosis diagnose(const PairResults& pair_results, const Policy& policy,
+                   std::vector<bool> left_out) {
+  std::vector<EndpointFault> erratic;
+  for (;;) {
+    const size_t known = erratic.size();
+    Diagnosis diagnosis = diagnose_steady(pair_results, policy, left_out, erratic);
+    if (erratic.size() == known) {
+      for (EndpointFault& fault : erratic) {
+        if (fault.metrics.ratio >= diagnosis.thresholds.fail &&
+            fault.metrics.ratio < proving_ratio(policy, pair_results.noise() / 3)) {
+          diagnosis.unproven.push_back(fault.endpoint);
+        }
+        diagnosis.endpoints.push_back(std::move(fault));
+      }
+      return diagnosis;
+    }
+    for (const EndpointFault& fault : erratic) left_out[fault.endpoint] = true;
+  }
 }
 
 }  // namespace diag::locate

@@ -21,10 +21,23 @@ struct FaultMetrics {
   int isolated_readings = 0;
 };
 
+// How an endpoint's readings spread, beside those of the others.
+struct Swings {
+  int low_readings = 0;
+  int readings = 0;
+  int other_low_readings = 0;
+  int other_readings = 0;
+  double lowest_ratio = 1;
+
+  // At most this likely, if low readings fell on all endpoints alike.
+  double chance() const;
+};
+
 struct EndpointFault {
   int endpoint = 0;
   FaultMetrics metrics;
-  std::vector<int> partners;  // healthy endpoints with which it showed
+  std::vector<int> partners;     // healthy endpoints with which it showed
+  std::optional<Swings> swings;  // if it comes and goes
 };
 
 struct PathFault {
@@ -57,6 +70,7 @@ struct RetestRequest {
   Need need = Need::kIsolated;
   bool joins = false;       // part of sorting the endpoints into groups
   bool fresh_path = false;  // a pair that read low once, and has not been retested
+  bool watches = false;     // nothing is low now, but the endpoint is not yet shown to be fit
 };
 
 struct Diagnosis {
@@ -66,12 +80,13 @@ struct Diagnosis {
   std::vector<Boundary> boundaries;
   std::vector<PairingGroupFault> pairing_groups;
   std::vector<PathFault> recovered;     // clearly bad once, and fine since
+  std::vector<int> unproven;            // endpoints in whose readings a failing loss could hide
   std::vector<RetestRequest> requests;  // most urgent first
 };
 
 // The results must be graded. Endpoints that are `left_out` are neither judged nor used as
 // partners.
 Diagnosis diagnose(const PairResults& pair_results, const Policy& policy,
-                   const std::vector<bool>& left_out);
+                   std::vector<bool> left_out);
 
 }  // namespace diag::locate

@@ -7,6 +7,9 @@
 namespace diag::locate {
 namespace {
 
+// Where load slows pairs, most suspects are cleared sooner by a few light rounds than one by one.
+constexpr size_t kScreenedReadings = 8;
+
 template <class Predicate>
 Samples samples_where(const Samples& samples, Predicate wanted) {
   Samples found;
@@ -98,6 +101,30 @@ int home_group(const GroupAnalysis& analysis, const Samples& witnesses,
   const auto [lowest, highest] = std::minmax_element(best.begin(), best.end());
   if (*lowest < 0 && !analysis.policy.offline) untried = static_cast<int>(lowest - best.begin());
   return static_cast<int>(highest - best.begin());
+}
+
+// Where the fabric has tiers, a loss read in the upper one looks smaller than it is. So its best
+// reading is held to the upper tier, and its worst to the lower.
+void hold_to_tiers(const GroupAnalysis& analysis, int endpoint, FaultMetrics& metrics) {
+  const int way = metrics.direction == Direction::kReceive ? kIn : kOut;
+  std::vector<double> healthy;
+  for (const PathCase& path : analysis.paths) {
+    for (const Sample& sample : path.samples) {
+      if (sample.worst() >= analysis.thresholds.tier) healthy.push_back(sample.reached[way]);
+    }
+  }
+  if (healthy.size() < 3) return;
+  const double upper = order_statistic(healthy, 0.9);
+  const double lower = order_statistic(healthy, 0.1);
+  if (upper * analysis.thresholds.path < lower) return;
+  double best = 0;
+  double worst = upper;
+  for (const Sample& sample : witnesses_of(analysis, endpoint, way)) {
+    best = std::max(best, sample.reached[way]);
+    worst = std::min(worst, sample.reached[way]);
+  }
+  const double ratio = std::max(best / upper, worst / lower);
+  if (ratio < analysis.thresholds.fail) metrics.ratio = ratio;
 }
 
 // Two suspects that are alike may be a small group behind one bad link, and fine with each other.
@@ -221,16 +248,30 @@ void judge_endpoints(GroupAnalysis& analysis, bool settled) {
     const bool singled_out =
         fault.partners.size() >= enough || corroborated(analysis, endpoint, all);
     fault.metrics.confirmed &= settled && singled_out && !untried;
+    if (analysis.policy.proves_fit && fault.metrics.confirmed &&
+        fault.metrics.ratio >= analysis.thresholds.fail &&
+        fault.metrics.ratio < analysis.thresholds.path) {
+      hold_to_tiers(analysis, endpoint, fault.metrics);
+    }
     if (!fault.metrics.confirmed && settled) {
       RetestRequest request{endpoint, analysis.candidates(endpoint, partners, all)};
       if (analysis.hard() || untried) {
         request.need = RetestRequest::Need::kAnyLoad;
-      } else if (fault.partners.empty() && fault.metrics.isolated_readings == 0) {
+      } else if (fault.metrics.isolated_readings == 0 &&
+                 (fault.partners.empty() || (analysis.pair_results.needs_solitude() &&
+                                             history.samples.size() < kScreenedReadings))) {
         request.need = RetestRequest::Need::kScreen;
       }
       analysis.diagnosis.requests.push_back(std::move(request));
     }
     faults.push_back(std::move(fault));
+  }
+  // One fast pair does not show that its ends are fast with others: they may share a machine.
+  const auto is_confirmed = [](const EndpointFault& fault) { return fault.metrics.confirmed; };
+  if (analysis.policy.proves_fit && analysis.trusted.size() == 2 && faults.size() > 2 &&
+      std::ranges::all_of(faults, is_confirmed)) {
+    return analysis.diagnosis.pairing_groups.push_back(
+        {analysis.pairing_group(), analysis.members, faults.front().metrics, true});
   }
   analysis.diagnosis.endpoints.insert(analysis.diagnosis.endpoints.end(), faults.begin(),
                                       faults.end());

@@ -85,4 +85,13 @@ void judge_endpoints(GroupAnalysis& analysis, bool settled);
 void judge_paths(GroupAnalysis& analysis, bool settled);
 void judge_whole_group(GroupAnalysis& analysis);
 
+// These follow once every group has been through the steps above.
+// Returns the endpoints whose speed comes and goes, and asks for more readings of those that may.
+std::vector<EndpointFault> find_erratic(std::vector<GroupAnalysis>& groups);
+void find_unproven(GroupAnalysis& analysis);
+// False if an endpoint with no low reading is thereby shown to be fit.
+bool needs_proof(const PairResults& pair_results, const Policy& policy);
+// Above this ratio, one reading shows that there is no failing loss.
+double proving_ratio(const Policy& policy, double noise);
+
 }  // namespace diag::locate

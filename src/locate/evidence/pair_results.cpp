@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/stats.hpp"
@@ -16,14 +16,10 @@ constexpr double kTierRatio = 0.9;
 // Rails may differ by this much, as when some GPUs are further from their NICs.
 constexpr double kRailSpread = 0.07;
 constexpr double kControlSlack = 0.01;
-constexpr size_t kEnoughForNoise = 20;  // pairs
-
-double order_statistic(std::vector<double>& values, double ratio) {
-  const auto position = static_cast<size_t>(ratio * static_cast<double>(values.size()));
-  const auto found = values.begin() + std::min(position, values.size() - 1);
-  std::nth_element(values.begin(), found, values.end());
-  return *found;
-}
+constexpr size_t kFastPairRetests = 2;
+// Beside a proven fast pair, what looks like a lower tier may be the upper tier of slow links.
+constexpr double kProvenBand = 0.92;
+constexpr double kQuietNoise = 0.018;
 
 // Among a few readings the best tenth is just one, and if that one is a fluke it accuses everyone
 // else. A collective's one rate is listed for both directions.
@@ -37,6 +33,13 @@ std::vector<double> without_lone_best(std::vector<double> rates) {
 
 }  // namespace
 
+double order_statistic(std::vector<double>& values, double share) {
+  const auto position = static_cast<size_t>(share * static_cast<double>(values.size()));
+  const auto found = values.begin() + std::min(position, values.size() - 1);
+  std::nth_element(values.begin(), found, values.end());
+  return *found;
+}
+
 double upper_median(std::vector<double> values) { return order_statistic(values, 0.5); }
 
 double healthy_rate(std::vector<double> values, double band) {
@@ -45,20 +48,28 @@ double healthy_rate(std::vector<double> values, double band) {
   return upper_median(std::move(values));
 }
 
-PairResults::PairResults(std::vector<Endpoint> endpoints, double band)
-    : endpoints_(std::move(endpoints)), band_(band), by_endpoint_(endpoints_.size()) {}
+PairResults::PairResults(std::vector<Endpoint> endpoints, double band, double least_noise)
+    : endpoints_(std::move(endpoints)),
+      band_(band),
+      least_noise_(least_noise),
+      by_endpoint_(endpoints_.size()) {}
 
 void PairResults::add_round(Load load, std::vector<PairResult> readings) {
   const size_t first = readings_.size();
+  std::set<int> pairing_groups;
+  bool solitary = true;
   for (PairResult& reading : readings) {
     reading.round = rounds();
+    if (reading.is_reference && timed(reading))
+      reference_busbw_[class_of(reading)].push_back(std::ranges::min(*reading.busbw));
     if (!reading.is_reference) {
+      solitary = solitary && pairing_groups.insert(endpoints_[reading.pair.a].pairing_group).second;
       by_endpoint_[reading.pair.a].push_back(static_cast<int>(readings_.size()));
       by_endpoint_[reading.pair.b].push_back(static_cast<int>(readings_.size()));
     }
     readings_.push_back(reading);
   }
-  rounds_.push_back({.load = load, .first = first, .last = readings_.size()});
+  rounds_.push_back({.load = load, .first = first, .last = readings_.size(), .solitary = solitary});
 }
 
 bool PairResults::timed(const PairResult& reading) const {
@@ -100,14 +111,28 @@ double PairResults::ratio(const PairResult& reading) const {
 }
 
 bool PairResults::isolated(int round) const {
-  return rounds_[round].load == Load::kIsolated && !rounds_[round].disturbed;
+  const RoundRecord& record = rounds_[round];
+  return record.load == Load::kIsolated && !record.disturbed &&
+         (record.solitary || !needs_solitude_);
+}
+
+double PairResults::unloaded_busbw(int endpoint) const {
+  const double loaded = established(endpoint).value_or(HealthyRate{}).busbw;
+  const auto rates = reference_busbw_.find(endpoints_[endpoint].hardware_class);
+  if (rates == reference_busbw_.end() || rates->second.size() < 2) return loaded;
+  const double alone = median(rates->second);
+  return alone * band_ > loaded ? alone : loaded;
 }
 
 void PairResults::grade() {
   if (graded_rounds_ == rounds_.size()) return;
-  const bool surveyed = std::any_of(rounds_.begin() + graded_rounds_, rounds_.end(),
-                                    [](const auto& round) { return round.load == Load::kSurvey; });
-  if (surveyed) {
+  bool outdated = false;
+  for (size_t round = graded_rounds_; round < rounds_.size(); ++round) {
+    const RoundRecord& record = rounds_[round];
+    const bool alone = record.last == record.first + 1;
+    outdated |= record.load == Load::kSurvey || (alone && prove_fast_pair(readings_[record.first]));
+  }
+  if (outdated) {
     establish();
     graded_rounds_ = 0;
   }
@@ -116,22 +141,70 @@ void PairResults::grade() {
   estimate_noise();
 }
 
+std::optional<Pair> PairResults::unproven_fast_pair() const {
+  std::optional<Pair> fastest;
+  // In noise it takes less to be looked into, since a fast pair may have read low.
+  double lead = noise_ > kQuietNoise ? std::max(1 / kTierRatio, std::exp(2 * noise_)) : 1 / band_;
+  for (const PairResult& reading : readings_) {
+    if (!is_surveyed(reading)) continue;
+    const double own = std::max(
+        ratio(reading), std::ranges::min(*reading.busbw) / by_class_.at(class_of(reading)).busbw);
+    if (own <= lead || !endpoints_[reading.pair.a].active || !endpoints_[reading.pair.b].active)
+      continue;
+    const auto retests = retests_of_fast_pairs_.find(reading.pair);
+    if (retests != retests_of_fast_pairs_.end() && retests->second.size() >= kFastPairRetests)
+      continue;
+    fastest = reading.pair;
+    lead = own;
+  }
+  return fastest;
+}
+
+// True if this retest proves a higher rate.
+bool PairResults::prove_fast_pair(const PairResult& is_reference) {
+  if (!is_reference.is_reference || !timed(is_reference)) return false;
+  std::vector<double> surveyed;
+  for (const int index : by_endpoint_[is_reference.pair.a]) {
+    const PairResult& earlier = readings_[index];
+    if (earlier.pair == is_reference.pair && is_surveyed(earlier))
+      surveyed.push_back(std::ranges::min(*earlier.busbw));
+  }
+  std::vector<double>& retests = retests_of_fast_pairs_[is_reference.pair];
+  retests.push_back(std::ranges::min(*is_reference.busbw));
+  if (retests.size() != kFastPairRetests || surveyed.empty()) return false;
+  // A fabric that is fast only without load is congested, which is judged elsewhere.
+  const double rate = std::min(std::ranges::max(surveyed), upper_median(retests));
+  const double usual = established(is_reference.pair.a)->busbw;
+  if (rate <= usual * std::max(1 + kRailSpread, std::exp(2 * noise_))) return false;
+  proven_busbw_[class_of(is_reference)] = rate;
+  return true;
+}
+
 void PairResults::establish() {
-  const auto surveyed = [&](const PairResult& reading) {
-    return timed(reading) && load(reading.round) == Load::kSurvey;
-  };
   std::map<int, std::vector<double>> rates;
   std::map<int, std::vector<double>> latencies;
+  std::map<int, std::vector<double>> retransmitted;
   for (const PairResult& reading : readings_) {
-    if (!surveyed(reading)) continue;
-    for (const double rate : *reading.busbw) rates[class_of(reading)].push_back(rate);
+    if (!is_surveyed(reading)) continue;
+    for (const int way : {0, 1}) {
+      rates[class_of(reading)].push_back((*reading.busbw)[way]);
+      if (reading.retransmitted)
+        retransmitted[class_of(reading)].push_back((*reading.retransmitted)[way]);
+    }
     if (reading.latency_us) latencies[class_of(reading)].push_back(*reading.latency_us);
   }
   for (auto& [hardware_class, values] : rates) {
+    if (const auto proven = proven_busbw_.find(hardware_class); proven != proven_busbw_.end()) {
+      std::erase_if(values, [&](double rate) { return rate < kProvenBand * proven->second; });
+    }
     by_class_[hardware_class].busbw = healthy_rate(without_lone_best(std::move(values)), band_);
   }
   for (auto& [hardware_class, values] : latencies)
     by_class_[hardware_class].latency_us = upper_median(values);
+  // With half of the endpoints lossy, three quarters of the pairs are.
+  for (auto& [hardware_class, values] : retransmitted)
+    by_class_[hardware_class].retransmitted = order_statistic(values, 0.2);
+
   group_factor_.clear();
   for (RoundRecord& round : rounds_) {
     if (round.load == Load::kSurvey) level_by_peers(round);
@@ -139,7 +212,7 @@ void PairResults::establish() {
 
   std::map<Pair, std::vector<double>> group_ratios;
   for (const PairResult& reading : readings_) {
-    if (!surveyed(reading)) continue;
+    if (!is_surveyed(reading)) continue;
     const Reference due = reference(reading);
     std::vector<double>& ratios =
         group_ratios[{endpoints_[reading.pair.a].pairing_group, class_of(reading)}];
@@ -166,7 +239,8 @@ void PairResults::level_by_peers(RoundRecord& round) {
     const HealthyRate baseline = *established(reading.pair.a);
     const auto [out, in] = *reading.busbw;
     ++totals[class_of(reading)];
-    if (std::min(out, in) >= band_ * baseline.busbw) {
+    const double band = proven_busbw_.contains(class_of(reading)) ? kProvenBand : band_;
+    if (std::min(out, in) >= band * baseline.busbw) {
       levels[class_of(reading)].push_back(std::sqrt(out * in) / baseline.busbw);
       tilts[class_of(reading)].push_back(std::sqrt(out / in));
     }
@@ -223,43 +297,6 @@ void PairResults::level_by_references(RoundRecord& round) {
         std::clamp(1.0, measured[way] - kControlSlack, measured[way] + kControlSlack);
     // Well above 1, the whole survey was congested, and the reference pair's tier is not known.
     round.reference_level[way] = std::min(level, std::max(1 / kTierRatio, level * kTierRatio));
-  }
-}
-
-// Faults repeat and mostly slow both directions, while noise does neither. Small differences are
-// used, so that dips and one-way faults have no say.
-void PairResults::estimate_noise() {
-  std::vector<double> between_directions;
-  std::vector<double> between_repeats;
-  std::map<Pair, double> last;
-  const bool few = endpoints_.size() < 2 * kEnoughForNoise;
-  for (const PairResult& reading : readings_) {
-    if (!timed(reading)) continue;
-    const auto [out, in] = *reading.busbw;
-    const Reference due = reference(reading);
-    // A reference pair is its own reference.
-    if (due.busbw[0] <= 0 || (reading.is_reference && isolated(reading.round))) continue;
-    const double tilt = std::log(out / due.busbw[0]) - std::log(in / due.busbw[1]);
-    // A collective has one rate, which stands for both directions.
-    const bool one_rate = out == in;
-    if (!one_rate && load(reading.round) == Load::kSurvey)
-      between_directions.push_back(std::abs(tilt));
-    if (!few || (one_rate && load(reading.round) == Load::kBusy)) continue;
-    // The ratio of the two directions is free of whatever the whole round suffered.
-    const double value = one_rate ? std::log(out) : tilt / std::numbers::sqrt2;
-    const auto [earlier, first] = last.try_emplace(reading.pair, value);
-    if (!first) between_repeats.push_back(std::abs(value - std::exchange(earlier->second, value)));
-  }
-  // Where the lower third and the middle of the differences of two normal readings lie.
-  constexpr double kThirdInSigmas = 0.61;
-  constexpr double kMiddleInSigmas = 0.95;
-
-  // With fewer pairs, a one-way fault could be in most of them.
-  noise_ = between_directions.size() < 9
-               ? 0
-               : order_statistic(between_directions, 0.33) / kThirdInSigmas;
-  if (between_directions.size() < kEnoughForNoise && between_repeats.size() >= 3) {
-    noise_ = std::max(noise_, order_statistic(between_repeats, 0.49) / kMiddleInSigmas);
   }
 }
 

@@ -32,6 +32,7 @@ struct PairResult {
   bool corrupt = false;
   std::optional<std::array<double, 2>> busbw;  // from a to b, then back
   std::optional<double> latency_us;
+  std::optional<std::array<double, 2>> retransmitted;  // shares of the packets, likewise
   // Taken only to see whether the round as a whole was disturbed. It judges neither endpoint.
   bool is_reference = false;
   int round = 0;  // set by PairResults
@@ -46,6 +47,7 @@ enum class Load {
 struct HealthyRate {
   double busbw = 0;
   double latency_us = 0;
+  double retransmitted = 0;
 };
 
 // The two directions are timed one after the other, so each has its own.
@@ -54,6 +56,8 @@ struct Reference {
   double latency_us = 0;
 };
 
+// The value that this share of them lie below. Reorders them.
+double order_statistic(std::vector<double>& values, double share);
 // The upper one of two middle values, which errs towards health. Needs at least one value.
 double upper_median(std::vector<double> values);
 
@@ -64,7 +68,8 @@ double healthy_rate(std::vector<double> values, double band);
 class PairResults {
  public:
   // Readings below `band` times the best ones have no say in the healthy rate.
-  PairResults(std::vector<Endpoint> endpoints, double band);
+  // The noise is taken to be at least `least_noise`.
+  PairResults(std::vector<Endpoint> endpoints, double band, double least_noise = 0);
 
   void add_round(Load load, std::vector<PairResult> readings);
   // Brings everything below `established` up to date. It is separate because it reads the whole
@@ -87,10 +92,20 @@ class PairResults {
   Reference reference(const PairResult& reading) const;
   // A timed reading's slower direction, over its reference.
   double ratio(const PairResult& reading) const;
-  // False also for an isolated round whose reference pairs dipped.
+  // Whether its reference pairs dipped.
+  bool disturbed(int round) const { return rounds_[round].disturbed; }
+  // False also for an isolated round that was disturbed, or that may have congested a link.
   bool isolated(int round) const;
+  // Load has been seen to slow pairs, so only one pair to a pairing group counts as isolated.
+  void demand_solitude() { needs_solitude_ = true; }
+  bool needs_solitude() const { return needs_solitude_; }
+  // Of this endpoint's class: above the established rate if the whole survey was congested.
+  double unloaded_busbw(int endpoint) const;
   // A reading's standard deviation, as a share of it, where it can be told apart from faults.
   double noise() const { return noise_; }
+  // A pair so far above the healthy rate that the others may all be slow. Read again as a reference
+  // pair, it either raises the healthy rate or is put down to chance.
+  std::optional<Pair> unproven_fast_pair() const;
 
  private:
   struct RoundRecord {
@@ -103,11 +118,16 @@ class PairResults {
     std::array<double, 2> reference_level = {1, 1};
     double latency_level = 1;
     bool disturbed = false;
+    bool solitary = true;  // no pairing group had two pairs, reference pairs apart
   };
 
   int class_of(const PairResult& reading) const {
     return endpoints_[reading.pair.a].hardware_class;
   }
+  bool is_surveyed(const PairResult& reading) const {
+    return timed(reading) && load(reading.round) == Load::kSurvey;
+  }
+  bool prove_fast_pair(const PairResult& is_reference);
   void establish();
   void level_by_peers(RoundRecord& round);
   double usual_rate(const PairResult& is_reference) const;
@@ -116,13 +136,18 @@ class PairResults {
 
   std::vector<Endpoint> endpoints_;
   double band_;
+  double least_noise_;
   std::vector<PairResult> readings_;
   std::vector<std::vector<int>> by_endpoint_;
   std::vector<RoundRecord> rounds_;
   size_t graded_rounds_ = 0;
   std::map<int, HealthyRate> by_class_;
   std::map<Pair, double> group_factor_;  // by pairing group and class
+  std::map<Pair, std::vector<double>> retests_of_fast_pairs_;
+  std::map<int, double> proven_busbw_;                  // by class
+  std::map<int, std::vector<double>> reference_busbw_;  // by class
   double noise_ = 0;
+  bool needs_solitude_ = false;
 };
 
 }  // namespace diag::locate

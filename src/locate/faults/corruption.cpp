@@ -5,9 +5,8 @@
 namespace diag::locate {
 
 std::string probe_name(ProbeKind kind) {
-  return kind == ProbeKind::kLink        ? "link"
-         : kind == ProbeKind::kAllReduce ? "all_reduce"
-                                         : "alltoall";
+  constexpr std::array kNames = {"link", "all_reduce", "alltoall", "world all_reduce"};
+  return kNames.at(static_cast<size_t>(kind));
 }
 
 void CorruptionLog::record(const Probe& probe, const ProbeResult& result) {
@@ -56,7 +55,9 @@ std::set<int> CorruptionLog::lone_receivers(const Incidents& incidents) {
       continue;
     }
     ++times[rank];
-    const bool one_sender = incident->kind != ProbeKind::kAllReduce && incident->ranks.size() == 2;
+    const bool one_sender =
+        (incident->kind == ProbeKind::kLink || incident->kind == ProbeKind::kAllToAll) &&
+        incident->ranks.size() == 2;
     if (!one_sender) in_collectives.insert(rank);
   }
   std::erase_if(in_collectives, [&](int rank) { return times[rank] < 2; });

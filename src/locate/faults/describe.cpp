@@ -45,11 +45,20 @@ std::string predicate_of(const Fault& fault) {
       return fault.suspects.size() == 1 ? "cannot exchange data" + in_probe : "fails" + in_probe;
     case FaultMode::kCorruption:
       return "delivers wrong data" + in_probe;
+    case FaultMode::kLossy:
+      return fmt::format("loses packets: {:.1f}% had to be sent again", 100 * metrics.reached);
     case FaultMode::kLatency:
       return fmt::format("has a latency of {:.3g} us, {:.1f} times the usual", metrics.reached,
                          1 / metrics.ratio);
     case FaultMode::kSlow:
       break;
+  }
+  if (const auto& swings = fault.swings) {
+    return fmt::format(
+        "comes and goes: {} of its {} readings were low, down to {:.0f}% of the "
+        "healthy rate, against {} of {} elsewhere",
+        swings->low_readings, swings->readings, 100 * swings->lowest_ratio,
+        swings->other_low_readings, swings->other_readings);
   }
   const bool between = fault.suspects.size() != 1;
   std::string way;
@@ -72,8 +81,10 @@ std::string action_of(const Fault& fault, const Finding& finding) {
       fault.mode != FaultMode::kCorruption) {
     action = "Check its NVLinks, the fabric manager and peer access between its GPUs.";
   }
-  return fmt::format("{} {}. {}", fault.severity == Severity::kFail ? "Drain" : "Keep an eye on",
-                     suspect.node, action);
+  const char* step = fault.severity != Severity::kFail ? "Keep an eye on"
+                     : takes_node_out(finding.remedy)  ? "Drain"
+                                                       : "It was seen once, so test again on";
+  return fmt::format("{} {}. {}", step, suspect.node, action);
 }
 
 }  // namespace
@@ -86,23 +97,30 @@ std::string label_of(const Suspect& suspect) {
 }
 
 Finding describe(const Fault& fault) {
-  constexpr std::array kKinds = {Kind::kUnreachable, Kind::kCorruption, Kind::kSlow, Kind::kSlow};
+  constexpr std::array kKinds = {Kind::kUnreachable, Kind::kCorruption, Kind::kSlow, Kind::kSlow,
+                                 Kind::kSlow};
   const FaultMetrics& metrics = fault.metrics;
   Finding finding =
-      make_finding(fmt::format("{}_{}", name_of(fault.mode), name_of(fault.scope)),
+      make_finding(fmt::format("{}_{}", fault.swings ? "intermittent" : name_of(fault.mode),
+                               name_of(fault.scope)),
                    {.kind = kKinds[static_cast<size_t>(fault.mode)],
                     .severity = fault.severity,
                     .scope = fault.scope,
                     .suspects = fault.suspects,
                     .summary = fmt::format("{} {}.", subject_of(fault), predicate_of(fault)),
                     .symptom = fault.symptom});
+  if (fault.mode == FaultMode::kCorruption && metrics.readings < 2 && blames_node(finding))
+    finding.remedy = Remedy::kRerun;
   finding.action = action_of(fault, finding);
   finding.symptom.probe = fault.probe;
   if (!fault.note.empty()) finding.summary += " " + fault.note;
   if (!fault.groups.empty()) finding.groups = fault.groups;
   if (!fault.suspects.empty()) finding.direction = metrics.direction;
   if (!fault.probe.empty()) finding.evidence["probe"] = fault.probe;
-  if (!is_hard(fault.mode)) {
+  if (fault.mode == FaultMode::kLossy) {
+    finding.evidence["retransmitted_share"] = rounded_ratio(metrics.reached);
+    finding.evidence["quiet_readings"] = metrics.isolated_readings;
+  } else if (!is_hard(fault.mode)) {
     finding.symptom.ratio = metrics.ratio;
     const bool slow = fault.mode == FaultMode::kSlow;
     finding.evidence["share"] = rounded_ratio(metrics.ratio);
@@ -112,6 +130,14 @@ Finding describe(const Fault& fault) {
     finding.evidence["quiet_readings"] = metrics.isolated_readings;
   }
   finding.evidence["readings"] = metrics.readings;
+  if (const auto& swings = fault.swings) {
+    finding.evidence.update({{"readings", swings->readings},
+                             {"low_readings", swings->low_readings},
+                             {"lowest_share", rounded_ratio(swings->lowest_ratio)},
+                             {"other_readings", swings->other_readings},
+                             {"other_low_readings", swings->other_low_readings}});
+    finding.symptom.worth_retrying = false;  // a retry could pass by chance
+  }
   if (!fault.domain.empty()) finding.evidence["team"] = fault.domain;
   if (!fault.rail.empty()) finding.evidence["rail"] = fault.rail;
   if (!fault.rails.empty()) finding.evidence["rails"] = fault.rails;

@@ -23,6 +23,14 @@ bool names_a_part(const Fault& fault) {
 bool accounts_for(const Fault& cause, const Fault& effect, const Suspect& suspect) {
   const bool same_mode = cause.mode == effect.mode;
   const Suspect& culprit = cause.suspects.front();
+  // A link that loses packets and is slow has one fault. It is called slow, unless that only warns.
+  if (std::minmax(cause.mode, effect.mode) == std::minmax(FaultMode::kLossy, FaultMode::kSlow)) {
+    const bool same_part = cause.scope == Scope::kNode || culprit.rank == suspect.rank;
+    const bool leads = cause.mode == FaultMode::kSlow || effect.scope == Scope::kPath
+                           ? cause.severity >= effect.severity
+                           : cause.severity > effect.severity;
+    return same_part && leads && cause.probe == effect.probe;
+  }
   if (effect.scope == Scope::kPath) {
     const bool same_end = !culprit.rank || !suspect.rank || culprit.rank == suspect.rank;
     // A warning about an endpoint does not excuse a path that fails.
@@ -35,7 +43,7 @@ bool accounts_for(const Fault& cause, const Fault& effect, const Suspect& suspec
     return names_a_part(effect) && cause.severity >= effect.severity &&
            (cause.probe == effect.probe || is_hard(cause.mode));
   }
-  if (effect.scope == Scope::kNode) return effect.probe == "alltoall";
+  if (effect.scope == Scope::kNode) return effect.probe != "link" && effect.domain.empty();
   return cause.scope == Scope::kGpu && effect.scope == Scope::kNic && culprit.rank == suspect.rank;
 }
 

@@ -22,6 +22,7 @@ struct Fault {
   std::vector<std::string> rails;      // that a boundary cuts
   int paths = 1;                       // folded into it
   std::vector<int> unreachable_ranks;  // of a whole rail or cluster
+  std::optional<Swings> swings;        // if it comes and goes
   Symptom symptom;                     // of the last probe that failed
 };
 

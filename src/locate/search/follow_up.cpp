@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <random>
 
 #include "locate/search/pair_search.hpp"
 
@@ -9,6 +10,7 @@ namespace {
 constexpr int kFollowUpRounds = 40;
 // Congestion can slow thousands of pairs. The worst are retested, and speak for the rest.
 constexpr int kFreshPathRounds = 6;
+constexpr int kWatchRounds = 24;
 // A screening round has one pair for five endpoints, which a fabric oversubscribed 2.5:1 can carry.
 constexpr size_t kScreenDivisor = 5;
 
@@ -19,19 +21,43 @@ double slower_way(const PairResult& reading) {
 }  // namespace
 
 size_t PairSearch::isolated_pairs(int pairing_group) const {
+  if (pair_results_.needs_solitude()) return 1;
   return std::max<size_t>(1, pairing_groups_.at(pairing_group).size() / isolated_divisor_);
 }
 
 std::vector<RetestRequest> PairSearch::soft_requests() const {
   const int spare = settings_.all_pairs ? survey_rounds_ : 0;
-  if (follow_up_rounds_ >= kFollowUpRounds + spare) return {};
+  // Half of a cluster may be slow, and each endpoint that is confirmed earns its rounds back.
+  double earned = 0;
+  for (const EndpointFault& fault : diagnosis(FaultMode::kSlow).endpoints) {
+    if (!fault.metrics.confirmed) continue;
+    const int pairing_group = pair_results_.endpoints()[fault.endpoint].pairing_group;
+    earned += fault.metrics.isolated_readings /
+              static_cast<double>(isolated_pairs(pairing_group) * pairing_groups_.size());
+  }
+  const bool has_rounds =
+      follow_up_rounds_ - watch_rounds_ < kFollowUpRounds + spare + static_cast<int>(earned);
   std::vector<RetestRequest> requests;
-  for (const FaultMode mode : {FaultMode::kSlow, FaultMode::kLatency}) {
+  for (const FaultMode mode : {FaultMode::kLossy, FaultMode::kSlow, FaultMode::kLatency}) {
     for (const RetestRequest& request : diagnosis(mode).requests) {
-      if (!request.fresh_path || fresh_path_rounds_ < kFreshPathRounds + spare)
-        requests.push_back(request);
+      const bool in_budget = request.watches
+                                 ? watch_rounds_ < kWatchRounds
+                                 : has_rounds && (!request.fresh_path ||
+                                                  fresh_path_rounds_ < kFreshPathRounds + spare);
+      if (in_budget) requests.push_back(request);
     }
   }
+  // Endpoints that slowed each other in one light round should not meet again in the next.
+  const auto is_screened = [](const RetestRequest& request) {
+    return request.need == RetestRequest::Need::kScreen && !request.fresh_path;
+  };
+  const auto others = std::stable_partition(requests.begin(), requests.end(), is_screened);
+  std::minstd_rand random(pair_results_.rounds());
+  for (auto count = others - requests.begin(); count > 1; --count)
+    std::swap(requests[count - 1], requests[random() % count]);
+  // Watching comes last, so that its load disturbs nothing.
+  if (!std::ranges::all_of(requests, &RetestRequest::watches))
+    std::erase_if(requests, [](const RetestRequest& request) { return request.watches; });
   return requests;
 }
 
@@ -42,7 +68,13 @@ void PairSearch::add_reference_pairs(RoundBuilder& builder, size_t count,
   const size_t wanted = builder.pairs().size() + count;
   const Diagnosis& slow = diagnosis(FaultMode::kSlow);
   std::set<int> suspects;
-  for (const EndpointFault& fault : slow.endpoints) suspects.insert(fault.endpoint);
+  for (const FaultMode mode : {FaultMode::kLossy, FaultMode::kSlow}) {
+    for (const EndpointFault& fault : diagnosis(mode).endpoints) suspects.insert(fault.endpoint);
+  }
+  for (const RetestRequest& request : slow.requests) {
+    if (request.watches && request.need == RetestRequest::Need::kIsolated)
+      suspects.insert(request.endpoint);
+  }
   const auto connect_info = [&](Pair pair) {
     if (builder.pairs().size() < wanted && !suspects.contains(pair.a) &&
         !suspects.contains(pair.b) &&
@@ -133,6 +165,7 @@ std::optional<PairRound> PairSearch::follow_up() {
         });
     if (added == 0 || (need == RetestRequest::Need::kScreen && light)) continue;
     ++follow_up_rounds_;
+    watch_rounds_ += requests.front().watches ? 1 : 0;
     join_rounds_ += joins ? 1 : 0;
     fresh_path_rounds_ += only_fresh_paths ? 1 : 0;
     if (light)
@@ -142,12 +175,12 @@ std::optional<PairRound> PairSearch::follow_up() {
   }
 
   for (const int hardware_class : checked_classes_) {
-    if (isolated_rates(hardware_class).size() >= 2 || follow_up_rounds_ >= 2 * kFollowUpRounds)
+    if (isolated_rates(hardware_class).size() >= 2 || isolation_checks_ >= kFollowUpRounds)
       continue;
     RoundBuilder builder(pair_results_, out, avoided);
     add_reference_pairs(builder, 1, hardware_class);
     if (builder.pairs().empty()) continue;
-    ++follow_up_rounds_;
+    ++isolation_checks_;
     return PairRound{Load::kIsolated, builder.pairs(), 1};
   }
   return std::nullopt;

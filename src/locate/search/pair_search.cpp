@@ -11,11 +11,26 @@ namespace {
 // Each may cost a whole timeout. One dead endpoint takes one, and a cut trunk several.
 constexpr int kFailureRounds = 12;
 constexpr int kJoinRounds = 6;
+constexpr int kFastPairRounds = 8;
+constexpr int kAddedSurveyRounds = 6;
+constexpr size_t kCongestedPairs = 3;
+constexpr int kReadingsForNoise = 12;
+
+// Lost packets explain a speed that swings. A link that is steadily slow may drop packets because
+// it is, and is judged for its speed as well.
+bool is_only_lossy(const PairResults& pair_results, const EndpointFault& fault) {
+  return fault.metrics.confirmed && fault.metrics.ratio < kLossThresholds.fail &&
+         std::ranges::any_of(pair_results.readings_of(fault.endpoint), [&](int index) {
+           const PairResult& reading = pair_results.readings()[index];
+           return pair_results.timed(reading) &&
+                  pair_results.ratio(reading) >= kLinkThresholds.fail;
+         });
+}
 
 }  // namespace
 
 PairSearch::PairSearch(std::vector<Endpoint> endpoints, SearchSettings settings)
-    : pair_results_(std::move(endpoints), settings.band),
+    : pair_results_(std::move(endpoints), settings.band, settings.least_noise),
       settings_(std::move(settings)),
       wanted_since_(pair_results_.endpoints().size()),
       fill_attempts_(pair_results_.endpoints().size()) {
@@ -59,8 +74,13 @@ const Diagnosis& PairSearch::diagnosis(FaultMode mode) const {
     if (policy.mode > mode) break;
     const Diagnosis& earlier = diagnosis(policy.mode);
     for (const EndpointFault& fault : earlier.endpoints) {
-      if (fault.metrics.confirmed || !is_hard(policy.mode)) left_out[fault.endpoint] = true;
+      if (policy.mode == FaultMode::kLossy) {
+        left_out[fault.endpoint] = left_out[fault.endpoint] || is_only_lossy(pair_results(), fault);
+      } else if (fault.metrics.confirmed || !is_hard(policy.mode)) {
+        left_out[fault.endpoint] = true;
+      }
     }
+    if (policy.mode == FaultMode::kLossy) continue;
     for (const PairingGroupFault& fault : earlier.pairing_groups) {
       for (const int endpoint : fault.endpoints)
         left_out[endpoint] = left_out[endpoint] || !fault.partly;
@@ -87,8 +107,47 @@ std::optional<PairRound> PairSearch::next() {
   if (auto pair_round = chase_failures()) return pair_round;
   if (auto pair_round = survey()) return pair_round;
   if (auto pair_round = fill_gaps()) return pair_round;
-  if (auto pair_round = follow_up()) return pair_round;
-  return replay();
+  if (needs_more_readings()) {
+    ++added_survey_rounds_;
+    ++survey_rounds_;
+    std::optional<PairRound> pair_round = next();
+    if (pair_round) pair_round->longer = pair_results().noise() > kNoisy;
+    return pair_round;
+  }
+  if (auto pair_round = retest_fast_pair()) return pair_round;
+  watch_for_congestion();
+  std::optional<PairRound> pair_round = follow_up();
+  if (pair_round) pair_round->longer = pair_results().noise() > kNoisy;
+  return pair_round ? pair_round : replay();
+}
+
+// Sound endpoints that were slow together may be so again in a round of a few pairs.
+void PairSearch::watch_for_congestion() {
+  const Diagnosis& slow = diagnosis(FaultMode::kSlow);
+  const auto untried = std::ranges::count_if(
+      slow.paths, [](const PathFault& fault) { return fault.metrics.isolated_readings == 0; });
+  if (pair_results_.needs_solitude() || slow.recovered.size() + untried < kCongestedPairs) return;
+  pair_results_.demand_solitude();
+  diagnoses_.clear();
+}
+
+// A small or noisy survey cannot tell a low reading from noise.
+bool PairSearch::needs_more_readings() const {
+  if (!settings_.proves_fit() || added_survey_rounds_ >= kAddedSurveyRounds) return false;
+  if (pair_results().noise() > kNoisy) return true;
+  const auto surveyed = std::ranges::count_if(pair_results_.readings(), [&](const auto& reading) {
+    return pair_results_.timed(reading) && pair_results_.load(reading.round) == Load::kSurvey;
+  });
+  return surveyed < kReadingsForNoise && !diagnosis(FaultMode::kSlow).requests.empty();
+}
+
+std::optional<PairRound> PairSearch::retest_fast_pair() {
+  if (!settings_.proves_fit() || fast_pair_rounds_ >= kFastPairRounds) return std::nullopt;
+  const std::optional<Pair> pair = pair_results().unproven_fast_pair();
+  RoundBuilder builder(pair_results_, unusable(), settings_.avoided);
+  if (!pair || !builder.add(pair->a, pair->b)) return std::nullopt;
+  ++fast_pair_rounds_;
+  return PairRound{Load::kIsolated, builder.pairs(), 1};
 }
 
 std::optional<PairRound> PairSearch::chase_failures() {
@@ -117,6 +176,7 @@ std::optional<PairRound> PairSearch::chase_failures() {
 std::optional<PairRound> PairSearch::survey() {
   while (!surveyed()) {
     std::vector<Pair> planned = std::exchange(deferred_, {});
+    const bool must_meet = settings_.all_pairs || !planned.empty();
     if (planned.empty()) {
       std::vector<const std::vector<int>*> pairing_groups;
       for (const auto& [pairing_group, members] : pairing_groups_)
@@ -147,7 +207,7 @@ std::optional<PairRound> PairSearch::survey() {
       if (out[a] || out[b] || avoided.contains({a, b}) || (!side.empty() && side[a] != side[b])) {
         continue;
       }
-      if (!builder.add(a, b) && settings_.all_pairs) deferred_.push_back({a, b});
+      if (!builder.add(a, b) && must_meet) deferred_.push_back({a, b});
     }
     if (!builder.pairs().empty()) return PairRound{Load::kSurvey, builder.pairs()};
   }
@@ -237,7 +297,7 @@ void PairSearch::record(const PairRound& pair_round,
   pair_results_.add_round(pair_round.load, std::move(taken));
   diagnoses_.clear();
   // Reference pairs that dip may be telling that even this many pairs congest a link.
-  if (pair_round.load == Load::kIsolated && !pair_results().isolated(pair_results_.rounds() - 1) &&
+  if (pair_round.load == Load::kIsolated && pair_results().disturbed(pair_results_.rounds() - 1) &&
       isolated_divisor_ < 1 << 16) {
     isolated_divisor_ *= 4;
   }
@@ -245,6 +305,12 @@ void PairSearch::record(const PairRound& pair_round,
 
 void PairSearch::drop(int endpoint) {
   if (std::exchange(pair_results_.endpoint(endpoint).active, false)) diagnoses_.clear();
+}
+
+void PairSearch::survey_pair(Pair pair) {
+  const std::vector<Endpoint>& endpoints = pair_results_.endpoints();
+  if (endpoints[pair.a].pairing_group == endpoints[pair.b].pairing_group)
+    deferred_.push_back(pair.sorted());
 }
 
 void PairSearch::revisit(const std::vector<int>& endpoints, bool failed) {

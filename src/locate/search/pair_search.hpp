@@ -16,6 +16,9 @@ struct SearchSettings {
   double band = 0.85;            // see PairResults
   std::vector<Policy> policies;  // in the order of their fault modes
   std::set<Pair> avoided;        // known to be bad, and not worth another timeout
+  double least_noise = 0;        // as other probes on the same parts have shown
+
+  bool proves_fit() const { return std::ranges::any_of(policies, &Policy::proves_fit); }
 };
 
 struct PairRound {
@@ -23,6 +26,7 @@ struct PairRound {
   std::vector<Pair> pairs;
   size_t reference_pairs = 0;  // how many of them, listed last
   bool replay = false;         // an earlier round again, to see whether its load is what slowed it
+  bool longer = false;         // since a longer reading evens out more of what disturbs it
 };
 
 // Pairs that were slow in the survey, are fine alone, and were slow again under the same load.
@@ -49,6 +53,8 @@ class PairSearch {
   }
   // Measures these endpoints again, because a collective over them went wrong.
   void revisit(const std::vector<int>& endpoints, bool failed);
+  // Adds the pair to the survey, because a collective that crossed it was slow.
+  void survey_pair(Pair pair);
   // Has the next rounds read a healthy pair of this class in isolation, until there are two
   // readings.
   void check_in_isolation(int hardware_class) { checked_classes_.insert(hardware_class); }
@@ -64,6 +70,9 @@ class PairSearch {
   std::optional<PairRound> chase_failures();
   std::optional<PairRound> survey();
   std::optional<PairRound> fill_gaps();
+  std::optional<PairRound> retest_fast_pair();
+  bool needs_more_readings() const;
+  void watch_for_congestion();
   std::optional<PairRound> follow_up();
   std::optional<PairRound> replay();
   std::vector<RetestRequest> soft_requests() const;
@@ -87,6 +96,10 @@ class PairSearch {
   int follow_up_rounds_ = 0;
   int fresh_path_rounds_ = 0;
   int join_rounds_ = 0;
+  int watch_rounds_ = 0;
+  int isolation_checks_ = 0;
+  int fast_pair_rounds_ = 0;
+  int added_survey_rounds_ = 0;
   int isolated_divisor_ = 16;
   bool replayed_ = false;
   std::set<Pair> replay_dips_;

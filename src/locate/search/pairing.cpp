@@ -54,14 +54,18 @@ std::vector<Pair> near_and_far(int count, int round, unsigned seed) {
     for (int i = 0; i < even_count; i += 2) order[i] = far[i + 1];
   } else if (round > 1) {
     std::mt19937 random(seed * 1000 + round);
-    const auto repeats = [&] {
+    // The ring joins even positions to odd ones. Without a pair of one kind, every other position
+    // could be slow, and no healthy pair be tested.
+    const auto will_do = [&] {
+      bool closes_odd_cycle = false;
       for (int i = 0; i < even_count; i += 2) {
-        if ((order[i] ^ 1) == order[i + 1] || far[order[i]] == order[i + 1]) return true;
+        if ((order[i] ^ 1) == order[i + 1] || far[order[i]] == order[i + 1]) return false;
+        closes_odd_cycle |= order[i] % 2 == order[i + 1] % 2;
       }
-      return false;
+      return closes_odd_cycle;
     };
-    // About a third of all draws repeat no earlier pair. std::shuffle differs between libraries.
-    for (int draws = 0; draws < 100 && repeats(); ++draws) {
+    // A fifth of all draws or more will. std::shuffle differs between libraries.
+    for (int draws = 0; draws < 100 && !will_do(); ++draws) {
       for (int i = even_count - 1; i > 0; --i) std::swap(order[i], order[random() % (i + 1)]);
     }
   }

@@ -12,7 +12,8 @@ int rounds_for_all_pairs(int count);
 std::vector<Pair> round_robin(int count, int round);
 
 // Round 0 pairs neighbours and round 1 far positions, and the two together join all positions in
-// one ring, so that any split of the cluster is crossed. Later rounds are drawn by `seed`.
+// one ring, so that any split of the cluster is crossed. Later rounds are drawn by `seed`, so
+// that with any one of them each half of the positions holds a pair.
 std::vector<Pair> near_and_far(int count, int round, unsigned seed);
 
 }  // namespace diag::locate

@@ -1,42 +1,46 @@
 #include "locate/stages/node_pairs.hpp"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/text.hpp"
+#include "locate/faults/corruption.hpp"
+#include "locate/stages/designs.hpp"
 
 namespace diag::locate {
 namespace {
 
-PairSearch alltoall_search(const Topology& topology, const CyclePlan& plan,
-                           const Exclusions& exclusions) {
+PairSearch node_pair_search(const Topology& topology, const CyclePlan& plan,
+                            const Exclusions& exclusions, ProbeKind kind, double least_noise) {
+  const std::vector<int> classes = link_classes(topology);
   Numbering<std::pair<std::string, std::string>> pairing_group;
-  Numbering<std::tuple<std::string, size_t, std::multiset<long>, bool>> hardware_class;
+  Numbering<std::tuple<std::string, size_t, std::multiset<int>, bool>> hardware_class;
   std::vector<Endpoint> endpoints;
   int active = 0;
   for (int index = 0; index < static_cast<int>(topology.nodes().size()); ++index) {
     const NodeInfo& node = topology.nodes()[index];
-    std::multiset<long> link_rates;
-    for (const int rank : node.ranks)
-      link_rates.insert(std::lround(topology.expected_link(rank).value_or(0)));
+    std::multiset<int> links;
+    for (const int rank : node.ranks) links.insert(classes[rank]);
     // Inside an NVLink domain the traffic does not use the NICs at all.
     endpoints.push_back(
         {.pairing_group = pairing_group({node.nvlink_domain, exclusions.side_of(index)}),
-         .hardware_class =
-             hardware_class({topology.ranks()[node.ranks.front()].model, node.ranks.size(),
-                             link_rates, node.nvlink_domain.empty()}),
+         .hardware_class = hardware_class({topology.ranks()[node.ranks.front()].model,
+                                           node.ranks.size(), links, node.nvlink_domain.empty()}),
          .active = !node.dropped && !exclusions.nodes.contains(index)});
     active += endpoints.back().active ? 1 : 0;
   }
   const bool tcp = topology.over_tcp();
-  SearchSettings settings{.survey_rounds = active > 2 ? 2 : 1,
-                          .all_pairs = plan.options.level == Level::kFull,
+  const bool alltoall = kind == ProbeKind::kAllToAll;
+  SearchSettings settings{.survey_rounds = alltoall && active > 2 ? 2 : 1,
+                          .all_pairs = alltoall && plan.options.level == Level::kFull,
                           .seed = plan.number,
                           .band = tcp ? 0.7 : 0.8,
                           .policies = hard_policies(),
-                          .avoided = exclusions.node_pairs};
-  settings.policies.push_back(
-      {FaultMode::kSlow, tcp ? kTcpAllToAllThresholds : kRdmaAllToAllThresholds});
+                          .avoided = exclusions.node_pairs,
+                          .least_noise = least_noise};
+  if (plan.judge_speed) {
+    settings.policies.push_back(
+        {FaultMode::kSlow, tcp ? kTcpAllToAllThresholds : kRdmaAllToAllThresholds});
+  }
   return {std::move(endpoints), std::move(settings)};
 }
 
@@ -50,11 +54,12 @@ bool rode_nvlink(const ProbeResult& result) {
 }  // namespace
 
 NodePairStage::NodePairStage(const Topology& topology, const CyclePlan& plan,
-                             const Exclusions& exclusions, RailStage& rails)
+                             const Exclusions& exclusions, RailStage& rails, ProbeKind kind)
     : topology_(topology),
-      level_(plan.options.level),
+      plan_(plan),
+      kind_(kind),
       rails_(rails),
-      search_(alltoall_search(topology, plan, exclusions)) {}
+      search_(node_pair_search(topology, plan, exclusions, kind, rails.noise())) {}
 
 std::optional<Round> NodePairStage::next() {
   if (finished_) return std::nullopt;
@@ -62,13 +67,15 @@ std::optional<Round> NodePairStage::next() {
   finished_ = !pair_round;
   if (!pair_round) return std::nullopt;
   pair_round_ = std::move(*pair_round);
-  Round round{.step = pair_round_.load == Load::kSurvey ? Step::kPair : Step::kFollowUp,
-              .transfer_s = transfer_time_s(level_, Load::kSurvey)};
+  Round round{.step = pair_round_.load == Load::kSurvey && kind_ == ProbeKind::kAllToAll
+                          ? Step::kPair
+                          : Step::kFollowUp,
+              .transfer_s = transfer_time_s(plan_.options.level, Load::kSurvey)};
   for (const auto& [a, b] : pair_round_.pairs) {
     const std::vector<int>& first = topology_.nodes()[a].ranks;
     const std::vector<int>& second = topology_.nodes()[b].ranks;
     // Unequal nodes can hang NCCL, so only the rails that both have take part.
-    Probe probe{.kind = ProbeKind::kAllToAll};
+    Probe probe{.kind = kind_};
     for (const auto& [own, other] : {std::pair(&first, &second), std::pair(&second, &first)}) {
       for (const int rank : *own) {
         const int rail = topology_.rail_of(rank);
@@ -105,37 +112,39 @@ void NodePairStage::record(const Round&, const std::vector<ProbeResult>& results
   }
 }
 
+void NodePairStage::survey_between(int first, int second) {
+  search_.survey_pair({first, second});
+  finished_ = false;
+}
+
+std::optional<double> NodePairStage::healthy_busbw(int node) const {
+  const auto healthy = search_.pair_results().established(node);
+  return healthy ? std::optional(healthy->busbw) : std::nullopt;
+}
+
 void NodePairStage::drop(int node) { search_.drop(node); }
 
 std::vector<Fault> NodePairStage::faults() const {
   std::vector<Fault> faults;
   for (const FaultMode mode : {FaultMode::kUnreachable, FaultMode::kSlow}) {
     const Diagnosis& diagnosis = search_.diagnosis(mode);
-    for (const EndpointFault& endpoint : diagnosis.endpoints) {
-      if (!endpoint.metrics.confirmed) continue;
-      Fault fault{.mode = mode,
-                  .scope = Scope::kNode,
-                  .severity = severity_of(endpoint.metrics, diagnosis.thresholds),
-                  .probe = "alltoall",
-                  .metrics = endpoint.metrics,
-                  .suspects = {suspect(endpoint.endpoint)},
-                  .note = "Each of its links is fine alone."};
-      for (const int partner : endpoint.partners)
-        fault.evidence["partners"].push_back(suspect(partner).node);
+    const auto name = [&](int endpoint) { return suspect(endpoint); };
+    for (Fault& fault :
+         confirmed_endpoints(diagnosis, mode, Scope::kNode, probe_name(kind_), name)) {
+      fault.note = "Each of its links is fine alone.";
       faults.push_back(std::move(fault));
     }
-    for (Fault& fault : fabric_faults(
-             diagnosis, mode, "alltoall", [&](int endpoint) { return suspect(endpoint); }, nullptr,
-             1)) {
-      faults.push_back(std::move(fault));
-    }
+    std::ranges::move(fabric_faults(diagnosis, mode, probe_name(kind_), name, nullptr, 1),
+                      std::back_inserter(faults));
   }
   return faults;
 }
 
 void NodePairStage::add_notes(StageNotes& notes) const {
   note_search(
-      search_, "alltoall", [&](int endpoint) { return suspect(endpoint); }, finished_, notes);
+      search_, topology_, probe_name(kind_), [&](int endpoint) { return suspect(endpoint); },
+      finished_, notes);
+  if (kind_ != ProbeKind::kAllToAll) return;
   std::vector<std::string> missed;
   std::set<std::string> nvlink_domains;
   for (int node = 0; node < static_cast<int>(topology_.nodes().size()); ++node) {

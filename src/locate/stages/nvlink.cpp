@@ -1,11 +1,14 @@
 #include "locate/stages/nvlink.hpp"
 
 #include <algorithm>
+#include <cmath>
+
+#include "base/stats.hpp"
 
 namespace diag::locate {
 namespace {
 
-constexpr int kDomainAttempts = 3;
+constexpr int kSwingingAttempts = 9;
 
 double best_of(const std::vector<double>& rates) {
   return *std::max_element(rates.begin(), rates.end());
@@ -54,7 +57,43 @@ std::map<int, NvlinkStage::Peers> NvlinkStage::peers() const {
   std::map<int, Peers> peers;
   for (const auto& [hardware_class, values] : rates)
     peers[hardware_class] = {healthy_rate(values, 0.85), values.size()};
+  std::map<int, std::vector<double>> spreads;
+  for (const Domain& domain : domains_) {
+    // Dips lie far below, so only its three best readings say how the best one varies.
+    std::vector<double> sorted = domain.rates;
+    std::ranges::sort(sorted, std::greater());
+    if (sorted.size() > 2)
+      spreads[domain.hardware_class].push_back(std::log(sorted[0] / sorted[2]) / 1.5);
+    for (const double rate : domain.rates) {
+      Peers& own = peers[domain.hardware_class];
+      ++own.readings;
+      own.low_readings += rate < kNvlinkThresholds.fail * own.busbw ? 1 : 0;
+    }
+  }
+  for (const auto& [hardware_class, values] : spreads) peers[hardware_class].noise = median(values);
   return peers;
+}
+
+std::optional<double> NvlinkStage::healthy_busbw() const {
+  std::optional<double> slowest;
+  if (!plan_.judge_speed) return slowest;
+  for (const auto& [hardware_class, own] : peers())
+    slowest = std::min(slowest.value_or(own.busbw), own.busbw);
+  return slowest;
+}
+
+Swings NvlinkStage::swings(const Domain& domain, const std::map<int, Peers>& peers) const {
+  Swings swings;
+  if (domain.rates.empty() || !plan_.judge_speed) return swings;
+  const Peers& all = peers.at(domain.hardware_class);
+  for (const double rate : domain.rates) {
+    ++swings.readings;
+    swings.low_readings += rate < kNvlinkThresholds.fail * all.busbw ? 1 : 0;
+    swings.lowest_ratio = std::min(swings.lowest_ratio, rate / all.busbw);
+  }
+  swings.other_readings = all.readings - swings.readings;
+  swings.other_low_readings = all.low_readings - swings.low_readings;
+  return swings;
 }
 
 std::optional<double> NvlinkStage::shortfall(const Domain& domain,
@@ -63,6 +102,7 @@ std::optional<double> NvlinkStage::shortfall(const Domain& domain,
   const auto [worst, best] = std::minmax_element(domain.rates.begin(), domain.rates.end());
   const double ratio = *best / peers.at(domain.hardware_class).busbw;
   const double scatter = 1 - *worst / *best;
+  if (ratio >= std::exp(-5 * peers.at(domain.hardware_class).noise)) return std::nullopt;
   if (ratio >= kNvlinkThresholds.endpoint || 1 - ratio < 1.5 * scatter) return std::nullopt;
   return ratio;
 }
@@ -72,13 +112,14 @@ bool NvlinkStage::below_expected(const Domain& domain) const {
          best_of(domain.rates) < kExpectedWarnRatio * *domain.expected_busbw;
 }
 
-std::optional<Round> NvlinkStage::run_all_reduce(const std::function<bool(const Domain&)>& wanted) {
+std::optional<Round> NvlinkStage::run_all_reduce(const std::function<bool(const Domain&)>& wanted,
+                                                 int most_attempts) {
   Round round{.step = of_ == Of::kNodes ? Step::kNode : Step::kDomain,
               .transfer_s = topology_.traits().in_node_probe_s.value_or(
                   transfer_time_s(plan_.options.level, Load::kSurvey))};
   for (size_t index = 0; index < domains_.size(); ++index) {
     Domain& domain = domains_[index];
-    if (domain.dropped || domain.attempts >= kDomainAttempts || !wanted(domain)) continue;
+    if (domain.dropped || domain.attempts >= most_attempts || !wanted(domain)) continue;
     ++domain.attempts;
     running_.push_back(index);
     round.probes.push_back({ProbeKind::kAllReduce, domain.ranks, {}, domain.expected_busbw});
@@ -109,6 +150,8 @@ void NvlinkStage::start_pairs() {
     }
   }
   SearchSettings settings{.seed = plan_.number, .policies = hard_policies()};
+  for (const auto& [hardware_class, own] : known)
+    settings.least_noise = std::max(settings.least_noise, 1.5 * own.noise);
   // Pairs inside a node differ by design, with the PCIe switches and bridges between them.
   if (plan_.judge_speed) settings.policies.push_back({FaultMode::kSlow, kNvlinkThresholds, false});
   pairs_.emplace(std::move(endpoints), std::move(settings));
@@ -122,9 +165,18 @@ std::optional<Round> NvlinkStage::next() {
       return round;
     const std::map<int, Peers> known = peers();
     std::set<int> doubted;
+    std::set<int> swinging;
     for (const Domain& domain : domains_) {
-      if (!domain.dropped && (shortfall(domain, known) || below_expected(domain)))
+      if (!domain.dropped &&
+          (shortfall(domain, known) || below_expected(domain) || domain.attempts > 1))
         doubted.insert(domain.hardware_class);
+      if (!domain.rates.empty() && known.at(domain.hardware_class).noise > kNoisy / 2)
+        swinging.insert(domain.hardware_class);
+      // Its best reading is fine, and a third are not, which is far more than its peers have.
+      const Swings own = swings(domain, known);
+      if (!domain.dropped && !shortfall(domain, known) && own.low_readings > 0 &&
+          own.low_readings * 3 >= own.readings && own.other_low_readings * 8 <= own.other_readings)
+        swinging.insert(domain.hardware_class);
     }
     // Its peers run again too, so that each is judged by the best of as many readings.
     if (auto round = run_all_reduce([&](const Domain& domain) {
@@ -132,6 +184,10 @@ std::optional<Round> NvlinkStage::next() {
         })) {
       return round;
     }
+    const auto beside_swings = [&](const Domain& domain) {
+      return swinging.contains(domain.hardware_class) && !domain.last_failed;
+    };
+    if (auto round = run_all_reduce(beside_swings, kSwingingAttempts)) return round;
     start_pairs();
   }
   if (std::optional<PairRound> pair_round = pairs_->next()) {

@@ -18,6 +18,9 @@ class NvlinkStage : public Stage {
   std::vector<Fault> faults() const override;
   void add_notes(StageNotes& notes) const override;
 
+  // That of the slowest kind of domain.
+  std::optional<double> healthy_busbw() const;
+
  private:
   struct Domain {
     std::string name;
@@ -31,16 +34,25 @@ class NvlinkStage : public Stage {
     bool last_failed = false;
     bool dropped = false;
   };
+  static constexpr int kDomainAttempts = 3;
+
   struct Peers {
     double busbw = 0;
     size_t domains = 0;
+    int readings = 0;
+    int low_readings = 0;
+    double noise = 0;  // the standard deviation of a domain's best rate, as a share of it
   };
 
   std::map<int, Peers> peers() const;
   // Its best rate over that of its peers, if that is low and the readings agree.
   std::optional<double> shortfall(const Domain& domain, const std::map<int, Peers>& peers) const;
+  // How often it fell below the failing limit, beside its peers.
+  Swings swings(const Domain& domain, const std::map<int, Peers>& peers) const;
+  bool is_wired_apart(const EndpointFault& fault) const;
   bool below_expected(const Domain& domain) const;
-  std::optional<Round> run_all_reduce(const std::function<bool(const Domain&)>& wanted);
+  std::optional<Round> run_all_reduce(const std::function<bool(const Domain&)>& wanted,
+                                      int most_attempts = kDomainAttempts);
   void start_pairs();
   std::vector<Fault> pair_faults() const;
   Fault domain_fault(const Domain& domain, FaultMode mode, const FaultMetrics& metrics) const;

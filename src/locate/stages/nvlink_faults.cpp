@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "base/text.hpp"
 #include "locate/stages/nvlink.hpp"
@@ -42,6 +43,27 @@ Fault NvlinkStage::domain_fault(const Domain& domain, FaultMode mode,
   return fault;
 }
 
+// Without a switch a GPU may be slow with all by design: if it is wired unlike its partners, or
+// they are no faster with each other.
+bool NvlinkStage::is_wired_apart(const EndpointFault& fault) const {
+  const auto wiring = [&](int endpoint) { return topology_.ranks()[pair_ranks_[endpoint]].wiring; };
+  std::map<Pair, double> best;
+  for (const PairResult& reading : pairs_->pair_results().readings()) {
+    const auto [a, b] = reading.pair;
+    if (!reading.busbw || a == fault.endpoint || b == fault.endpoint ||
+        pair_domains_[a] != pair_domains_[fault.endpoint]) {
+      continue;
+    }
+    best[reading.pair] = std::max(best[reading.pair], reading.busbw->front());
+  }
+  return std::ranges::none_of(
+             fault.partners,
+             [&](int partner) { return wiring(partner) == wiring(fault.endpoint); }) ||
+         std::ranges::any_of(best, [&](const auto& pair) {
+           return fault.metrics.reached >= kNvlinkThresholds.fail * pair.second;
+         });
+}
+
 std::vector<Fault> NvlinkStage::pair_faults() const {
   std::vector<Fault> faults;
   if (!pairs_) return faults;
@@ -64,7 +86,8 @@ std::vector<Fault> NvlinkStage::pair_faults() const {
       fault.severity = severity_of(endpoint.metrics, diagnosis.thresholds);
       fault.note = fmt::format("It is so with {} other GPUs of its {}.", endpoint.partners.size(),
                                of_ == Of::kNodes ? "node" : "NVLink domain");
-      if (mode == FaultMode::kSlow && !info.nvswitch && !shortfall(domain, known)) {
+      if (mode == FaultMode::kSlow && !info.nvswitch && !shortfall(domain, known) &&
+          is_wired_apart(endpoint)) {
         fault.severity = Severity::kWarn;
         fault.note += " With no NVSwitch, that may be how it is wired.";
       }
@@ -112,7 +135,20 @@ std::vector<Fault> NvlinkStage::faults() const {
     }
     const std::optional<double> ratio = shortfall(domain, known);
     const auto readings = static_cast<int>(domain.rates.size());
-    if (!ratio || readings < 2 || explained.contains({FaultMode::kSlow, domain.name})) continue;
+    if (readings < 2 || explained.contains({FaultMode::kSlow, domain.name})) continue;
+    if (const Swings own = swings(domain, known);
+        !ratio && own.low_readings >= 4 &&
+        own.chance() * static_cast<double>(domains_.size()) < kFalseAlarms) {
+      double time = 0;
+      for (const double rate : domain.rates) time += 1 / rate;
+      const double busbw = readings / time;
+      Fault& fault = faults.emplace_back(
+          domain_fault(domain, FaultMode::kSlow,
+                       {true, Direction::kBoth, busbw / known.at(domain.hardware_class).busbw,
+                        busbw, readings, readings}));
+      if (of_ == Of::kNodes) fault.swings = own;
+    }
+    if (!ratio) continue;
     faults.push_back(
         domain_fault(domain, FaultMode::kSlow,
                      {true, Direction::kBoth, *ratio,
@@ -143,11 +179,25 @@ void NvlinkStage::add_notes(StageNotes& notes) const {
   for (const Fault& fault : found) at_fault.insert(fault.domain);
   std::map<int, std::vector<const Domain*>> short_of_expected;
   std::vector<std::string> failed_once;
+  std::set<std::string> unproven;
+  const std::map<int, Peers> known = peers();
+  if (pairs_) {
+    note_unconfirmed(
+        *pairs_, topology_, "all_reduce",
+        [&](int endpoint) { return topology_.suspect(pair_ranks_[endpoint]); }, finished_, notes);
+  }
   for (const Domain& domain : domains_) {
     if (domain.dropped || at_fault.contains(domain.name) || at_fault.contains("")) continue;
+    if (plan_.judge_speed && !domain.rates.empty()) {
+      const Peers& own = known.at(domain.hardware_class);
+      const double ratio = std::ranges::max(domain.rates) / own.busbw;
+      if (ratio < kNvlinkThresholds.fail * std::exp(2.5 * own.noise))
+        for (const int rank : domain.ranks) unproven.insert(topology_.node_of(rank).name);
+    }
     if (domain.failures > 0) failed_once.push_back(domain.name);
     if (below_expected(domain)) short_of_expected[domain.hardware_class].push_back(&domain);
   }
+  if (finished_) note_unproven(topology_, "all_reduce", unproven, std::nullopt, notes);
   for (const auto& [hardware_class, domains] : short_of_expected) {
     std::vector<std::string> names;
     std::vector<double> rates;

@@ -39,15 +39,12 @@ std::optional<Round> PerNicTest::next(double transfer_s) {
   return round;
 }
 
-void PerNicTest::record(const std::vector<ProbeResult>& results) {
+void PerNicTest::record(const Round& round, const std::vector<ProbeResult>& results) {
   for (size_t i = 0; i < results.size(); ++i) {
     Trial& trial = trials_.at(running_[i]);
     const std::optional<PairResult> reading = reading_of({}, results[i]);
-    const std::vector<std::string> pinned = {trial.nics[trial.readings.size()]};
-    // A plugin may ignore the pin, or fall back to sockets.
-    const bool strayed = !results[i].paths.empty() && !results[i].paths.front().nics.empty() &&
-                         results[i].paths.front().nics != pinned;
-    trial.refused = !reading || (!reading->failed && (strayed || !reading->busbw));
+    trial.refused = !reading || left_its_pins(round.probes[i], results[i]) ||
+                    (!reading->failed && !reading->busbw);
     if (!trial.refused) trial.readings.push_back(*reading);
   }
 }

@@ -13,7 +13,7 @@ class PerNicTest {
   // `partners` are healthy ranks on its rail.
   void add(int rank, std::vector<int> partners, double healthy_busbw);
   std::optional<Round> next(double transfer_s);
-  void record(const std::vector<ProbeResult>& results);
+  void record(const Round& round, const std::vector<ProbeResult>& results);
   // Narrows a fault of this rank's to the NICs or the GPU that the pinned probes single out.
   void narrow(int rank, Fault& fault) const;
   void add_notes(StageNotes& notes) const;

@@ -1,7 +1,8 @@
 #include "locate/stages/rails.hpp"
 
 #include <algorithm>
-#include <cmath>
+
+#include "locate/stages/designs.hpp"
 
 namespace diag::locate {
 
@@ -52,35 +53,9 @@ RailStage::RailStage(Topology& topology, const CyclePlan& plan, const Exclusions
       }()),
       per_nic_(topology) {}
 
-// Endpoints are of one class if they have the same GPU, link rate and distance to their NIC. One
-// that few others on its rail resemble is more likely degraded than different by design, so it is
-// judged with the majority.
 std::vector<Endpoint> RailStage::make_endpoints(const Exclusions& exclusions) {
-  using Design = std::pair<std::string, std::pair<long, NicPlace>>;
-  const auto design_of = [&](int rank) {
-    const RankInfo& info = topology_.ranks()[rank];
-    return Design(info.model,
-                  {std::lround(topology_.expected_link(rank).value_or(0)), info.nic_place});
-  };
-  std::map<int, std::map<Design, size_t>> designs;
-  for (int rank = 0; rank < static_cast<int>(topology_.ranks().size()); ++rank) {
-    ++designs[topology_.rail_of(rank)][design_of(rank)];
-  }
-  const auto judged_as = [&](int rank) {
-    const std::map<Design, size_t>& counts = designs[topology_.rail_of(rank)];
-    Design own = design_of(rank);
-    size_t same_model = 0;
-    for (const auto& [design, count] : counts) same_model += design.first == own.first ? count : 0;
-    if (counts.at(own) > 1 && counts.at(own) * 4 >= same_model) return own;
-    const auto weight = [&](const auto& entry) {
-      return std::pair(same_model > 1 && entry.first.first == own.first, entry.second);
-    };
-    return std::max_element(counts.rbegin(), counts.rend(),
-                            [&](const auto& a, const auto& b) { return weight(a) < weight(b); })
-        ->first;
-  };
+  const std::vector<int> classes = link_classes(topology_);
   Numbering<std::pair<int, std::string>> pairing_group;
-  Numbering<Design> hardware_class;
   std::vector<Endpoint> endpoints;
   endpoints_.resize(topology_.ranks().size());
   for (const NodeInfo& node : topology_.nodes()) {
@@ -90,7 +65,7 @@ std::vector<Endpoint> RailStage::make_endpoints(const Exclusions& exclusions) {
       ranks_.push_back(rank);
       endpoints.push_back(
           {.pairing_group = pairing_group({info.rail, exclusions.side_of(info.node)}),
-           .hardware_class = hardware_class(judged_as(rank)),
+           .hardware_class = classes[rank],
            .active = !node.dropped && !exclusions.ranks.contains(rank),
            .ports = topology_.ports(rank)});
     }
@@ -100,16 +75,16 @@ std::vector<Endpoint> RailStage::make_endpoints(const Exclusions& exclusions) {
 
 SearchSettings RailStage::make_settings(const Exclusions& exclusions) const {
   const Level level = plan_.options.level;
-  SearchSettings settings{.survey_rounds = level == Level::kQuick ? 2 : 3,
-                          .all_pairs = level == Level::kFull,
-                          .seed = plan_.number,
-                          .policies = hard_policies()};
+  SearchSettings settings{
+      .all_pairs = level == Level::kFull, .seed = plan_.number, .policies = hard_policies()};
   for (const auto& [a, b] : exclusions.rank_pairs)
     settings.avoided.insert(Pair{endpoints_[a], endpoints_[b]}.sorted());
   if (!plan_.judge_speed) return settings;
+  settings.policies.push_back({FaultMode::kLossy, kLossThresholds});
   settings.policies.push_back({.mode = FaultMode::kSlow,
                                .thresholds = kLinkThresholds,
-                               .floor_busbw = plan_.options.link_floor_busbw.value_or(0)});
+                               .floor_busbw = plan_.options.link_floor_busbw.value_or(0),
+                               .proves_fit = true});
   settings.policies.push_back(latency_policy());
   return settings;
 }
@@ -155,7 +130,7 @@ void RailStage::ask_for_pins() {
   for (const FaultMode mode : {FaultMode::kUnreachable, FaultMode::kSlow}) {
     for (const Fault& fault : endpoint_faults(mode)) {
       const std::optional<int> rank = fault.suspects.front().rank;
-      if (fault.scope != Scope::kNic || !rank) continue;
+      if (fault.scope != Scope::kNic || !rank || fault.swings) continue;
       std::vector<int> partners;
       for (const int endpoint : by_rank.at(*rank)->partners) partners.push_back(ranks_[endpoint]);
       per_nic_.add(
@@ -183,6 +158,7 @@ std::optional<Round> RailStage::next() {
   }
   Round round{.step = pair_round_->load == Load::kSurvey ? Step::kRail : Step::kFollowUp,
               .transfer_s = transfer_time_s(plan_.options.level, pair_round_->load)};
+  if (pair_round_->longer) round.transfer_s *= 3;
   round.probes.reserve(pair_round_->pairs.size());
   for (const auto& [a, b] : pair_round_->pairs) {
     round.probes.push_back({ProbeKind::kLink,
@@ -194,7 +170,7 @@ std::optional<Round> RailStage::next() {
 }
 
 void RailStage::record(const Round& round, const std::vector<ProbeResult>& results) {
-  if (!pair_round_) return per_nic_.record(results);
+  if (!pair_round_) return per_nic_.record(round, results);
   for (size_t i = 0; i < results.size(); ++i) {
     for (size_t side = 0; side < std::min<size_t>(results[i].paths.size(), 2); ++side) {
       const int rank = round.probes[i].ranks[side];
@@ -218,11 +194,33 @@ void RailStage::revisit(int node, bool failed) {
   finished_ = false;
 }
 
+void RailStage::survey_between(int first, int second) {
+  for (const int a : topology_.nodes()[first].ranks) {
+    for (const int b : topology_.nodes()[second].ranks)
+      search_.survey_pair({endpoints_[a], endpoints_[b]});
+  }
+  finished_ = false;
+}
+
+std::optional<double> RailStage::healthy_busbw(int rank) const {
+  const auto healthy = search_.pair_results().established(endpoints_[rank]);
+  return healthy ? std::optional(healthy->busbw) : std::nullopt;
+}
+
 std::vector<Pair> RailStage::dips() const {
+  const PairResults& pair_results = search_.pair_results();
   std::vector<Pair> pairs;
   for (const FaultMode mode : {FaultMode::kUnreachable, FaultMode::kSlow}) {
     if (mode == FaultMode::kSlow && search_.congestion()) continue;
     for (const PathFault& dip : search_.diagnosis(mode).recovered) {
+      // Retests favour endpoints that have dipped already.
+      const auto is_surveyed_dip = [&](int index) {
+        const PairResult& reading = pair_results.readings()[index];
+        return reading.pair == dip.pair && pair_results.load(reading.round) == Load::kSurvey &&
+               (reading.failed || (pair_results.timed(reading) &&
+                                   pair_results.ratio(reading) < kLinkThresholds.tier));
+      };
+      if (std::ranges::none_of(pair_results.readings_of(dip.pair.a), is_surveyed_dip)) continue;
       pairs.push_back({ranks_[dip.pair.a], ranks_[dip.pair.b]});
     }
   }

@@ -30,7 +30,13 @@ class RailStage : public Stage {
 
   // A collective over this node went wrong, so its links are measured again.
   void revisit(int node, bool failed);
-  // The ranks of each pair that dipped or failed and then was fine, unless load explains it.
+  // Adds the links between these two nodes, on every rail, to the survey.
+  void survey_between(int first, int second);
+  // What a healthy link like this rank's reaches.
+  std::optional<double> healthy_busbw(int rank) const;
+  double noise() const { return search_.pair_results().noise(); }
+  // The ranks of each pair that dipped or failed in the survey and then was fine, unless load
+  // explains it.
   std::vector<Pair> dips() const;
 
  private:
@@ -48,6 +54,8 @@ class RailStage : public Stage {
   void ask_for_pins();
   std::vector<Fault> endpoint_faults(FaultMode mode) const;
   void note_class_rates(StageNotes& notes) const;
+  void note_links_without_peers(StageNotes& notes) const;
+  void note_noise(StageNotes& notes) const;
   std::string rail_name(int pairing_group) const;
   Suspect suspect(int endpoint) const { return topology_.suspect(ranks_[endpoint]); }
 

@@ -53,25 +53,17 @@ std::vector<Fault> RailStage::endpoint_faults(FaultMode mode) const {
     return nics.empty() ? std::vector{std::to_string(rank)} : nics;
   };
   std::set<int> doubted;
-  for (const EndpointFault& endpoint : diagnosis.endpoints) {
-    doubted.insert(endpoint.endpoint);
-    if (!endpoint.metrics.confirmed) continue;
-    const int rank = ranks_[endpoint.endpoint];
-    Fault fault{.mode = mode,
-                .scope = Scope::kNic,
-                .severity = severity_of(endpoint.metrics, diagnosis.thresholds),
-                .probe = "link",
-                .metrics = endpoint.metrics,
-                .suspects = {suspect(endpoint.endpoint)}};
-    for (const int partner : endpoint.partners)
-      fault.evidence["partners"].push_back(label_of(suspect(partner)));
+  for (const EndpointFault& endpoint : diagnosis.endpoints) doubted.insert(endpoint.endpoint);
+  for (Fault& fault : confirmed_endpoints(diagnosis, mode, Scope::kNic, "link",
+                                          [&](int endpoint) { return suspect(endpoint); })) {
+    const int rank = *fault.suspects.front().rank;
     if (const auto expected = topology_.expected_link(rank); expected && mode == FaultMode::kSlow) {
       fault.evidence["expected_busbw"] = *expected;
     }
     if (const auto gpu = fault.suspects.front().gpu) {
       fault.note = fmt::format("Its GPU, {}, is on the same way and was not ruled out.", *gpu);
     }
-    if (mode != FaultMode::kLatency) per_nic_.narrow(rank, fault);
+    if (!fault.swings && (mode == FaultMode::kSlow || is_hard(mode))) per_nic_.narrow(rank, fault);
     found[topology_.ranks()[rank].node][nics_of(rank)].push_back(std::move(fault));
   }
 
@@ -141,7 +133,8 @@ std::vector<Fault> RailStage::faults() const {
   for (const PairResult& reading : search_.pair_results().readings())
     pairing_groups.insert(endpoints[reading.pair.a].pairing_group);
   std::vector<Fault> faults;
-  for (const FaultMode mode : {FaultMode::kUnreachable, FaultMode::kSlow, FaultMode::kLatency}) {
+  for (const FaultMode mode :
+       {FaultMode::kUnreachable, FaultMode::kLossy, FaultMode::kSlow, FaultMode::kLatency}) {
     const Diagnosis& diagnosis = search_.diagnosis(mode);
     for (Fault& fault : endpoint_faults(mode)) faults.push_back(std::move(fault));
     for (Fault& fault : fabric_faults(
@@ -169,61 +162,6 @@ std::vector<Fault> RailStage::faults() const {
                               fault.note.empty() ? "" : " ", floor);
   }
   return faults;
-}
-
-void RailStage::note_class_rates(StageNotes& notes) const {
-  const double floor = plan_.options.link_floor_busbw.value_or(0);
-  for (const auto& [hardware_class, class_rate] : class_rates()) {
-    if (!falls_short(class_rate, class_rate.busbw)) continue;
-    const std::vector<double> alone = search_.isolated_rates(hardware_class);
-    double best = class_rate.busbw;
-    for (const double rate : alone) best = std::max(best, rate);
-    // One pair of a faster tier does not make up for the rest.
-    if (best * kLinkThresholds.tier < class_rate.busbw) best = class_rate.busbw;
-    const bool below_floor = best < floor;
-    const double due =
-        below_floor || !class_rate.expected_busbw ? floor : *class_rate.expected_busbw;
-    const double ratio = best / due;
-    Json evidence = {{"probe", "link"},
-                     {"share", rounded_ratio(ratio)},
-                     {"busbw", best},
-                     {"quiet_readings", alone.size()}};
-    if (class_rate.expected_busbw) evidence["expected_busbw"] = *class_rate.expected_busbw;
-    if (floor > 0) evidence["floor_busbw"] = floor;
-    if (!falls_short(class_rate, best)) {
-      evidence["share"] = rounded_ratio(class_rate.busbw / best);
-      notes.findings.push_back(congestion_finding(
-          "link",
-          fmt::format(
-              "With all nodes at once, links reach {:.3g} GB/s. A pair alone reaches {:.3g} GB/s.",
-              class_rate.busbw, best),
-          std::move(evidence)));
-      continue;
-    }
-    const bool fails = !alone.empty() && (below_floor || ratio < kExpectedFailRatio);
-    notes.findings.push_back(make_finding(
-        below_floor ? "below_floor" : "below_expected",
-        {.severity = fails ? Severity::kFail : Severity::kWarn,
-         .summary = fmt::format(
-             "Even the cluster's good links reach only {:.3g} GB/s, {:.0f}% of {} {:.3g} GB/s{}.",
-             best, 100 * ratio, below_floor ? "the floor of" : "the", due,
-             below_floor ? "" : " that their ports and PCIe links should give"),
-         .evidence = std::move(evidence),
-         .symptom = {.probe = "link", .ratio = ratio}}));
-  }
-}
-
-void RailStage::add_notes(StageNotes& notes) const {
-  note_search(
-      search_, "link", [&](int endpoint) { return suspect(endpoint); }, finished_, notes);
-  note_class_rates(notes);
-  per_nic_.add_notes(notes);
-  const double seen_below = search_.diagnosis(FaultMode::kSlow).thresholds.endpoint;
-  if (plan_.judge_speed && seen_below < kLinkThresholds.tier) {
-    notes.gaps.push_back(
-        {fmt::format("losses of less than {:.0f}% on a link", 100 * (1 - seen_below)),
-         "healthy readings vary by as much"});
-  }
 }
 
 }  // namespace diag::locate

@@ -52,6 +52,8 @@ std::optional<PairResult> reading_of(Pair pair, const ProbeResult& result) {
   if (!result.busbw.empty() && std::all_of(result.busbw.begin(), result.busbw.end(), usable)) {
     reading.busbw = {result.busbw.front(), result.busbw.back()};
   }
+  if (result.retransmitted.size() == 2)
+    reading.retransmitted = {result.retransmitted[0], result.retransmitted[1]};
   if (usable(result.latency_us.value_or(0))) reading.latency_us = result.latency_us;
   return reading;
 }
@@ -65,6 +67,16 @@ std::vector<std::optional<PairResult>> readings_of(const PairRound& pair_round,
   return readings;
 }
 
+bool left_its_pins(const Probe& probe, const ProbeResult& result) {
+  if (result.status == ProbeResult::Status::kFailed) return false;
+  for (size_t i = 0; i < std::min(probe.pinned_nics.size(), result.paths.size()); ++i) {
+    const std::vector<std::string>& nics = result.paths[i].nics;
+    const std::string& pin = probe.pinned_nics[i];
+    if (!pin.empty() && !nics.empty() && nics != std::vector{pin}) return true;
+  }
+  return false;
+}
+
 double transfer_time_s(Level level, Load load) {
   if (load == Load::kIsolated) return 0.3;
   return level == Level::kQuick ? 0.15 : 0.25;
@@ -72,6 +84,25 @@ double transfer_time_s(Level level, Load load) {
 
 std::vector<Policy> hard_policies() {
   return {{.mode = FaultMode::kUnreachable}, {.mode = FaultMode::kCorruption}};
+}
+
+std::vector<Fault> confirmed_endpoints(const Diagnosis& diagnosis, FaultMode mode, Scope scope,
+                                       const std::string& probe, const EndpointNamer& name) {
+  std::vector<Fault> faults;
+  for (const EndpointFault& endpoint : diagnosis.endpoints) {
+    if (!endpoint.metrics.confirmed) continue;
+    Fault& fault =
+        faults.emplace_back(Fault{.mode = mode,
+                                  .scope = scope,
+                                  .severity = severity_of(endpoint.metrics, diagnosis.thresholds),
+                                  .probe = probe,
+                                  .metrics = endpoint.metrics,
+                                  .suspects = {name(endpoint.endpoint)},
+                                  .swings = endpoint.swings});
+    for (const int partner : endpoint.partners)
+      fault.evidence["partners"].push_back(label_of(name(partner)));
+  }
+  return faults;
 }
 
 std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,

@@ -21,6 +21,7 @@ struct CyclePlan {
 struct StageNotes {
   std::vector<Finding> findings;
   std::vector<Gap> gaps;
+  std::optional<double> smallest_visible_loss;
 };
 
 class Stage {
@@ -37,11 +38,16 @@ class Stage {
 std::optional<PairResult> reading_of(Pair pair, const ProbeResult& result);
 std::vector<std::optional<PairResult>> readings_of(const PairRound& pair_round,
                                                    const std::vector<ProbeResult>& results);
+// A network plugin may ignore a pin, or fall back to sockets.
+bool left_its_pins(const Probe& probe, const ProbeResult& result);
 double transfer_time_s(Level level, Load load);
 std::vector<Policy> hard_policies();
 
 using EndpointNamer = std::function<Suspect(int endpoint)>;
 
+// One fault of this scope for each endpoint that is confirmed.
+std::vector<Fault> confirmed_endpoints(const Diagnosis& diagnosis, FaultMode mode, Scope scope,
+                                       const std::string& probe, const EndpointNamer& name);
 // The confirmed boundaries, paths and pairing groups of one fault mode. `rail_name` names a pairing
 // group.
 std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,
@@ -49,9 +55,16 @@ std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,
                                  const std::function<std::string(int pairing_group)>& rail_name,
                                  size_t group_count);
 
+// Low readings that the retests have not explained.
+void note_unconfirmed(const PairSearch& search, const Topology& topology, const std::string& probe,
+                      const EndpointNamer& name, bool finished, StageNotes& notes);
 // Congestion, dips, failures that did not repeat, and whatever was left unconfirmed.
-void note_search(const PairSearch& search, const std::string& probe, const EndpointNamer& name,
-                 bool finished, StageNotes& notes);
+void note_search(const PairSearch& search, const Topology& topology, const std::string& probe,
+                 const EndpointNamer& name, bool finished, StageNotes& notes);
+// Nodes in whose readings a failing loss could hide.
+void note_unproven(const Topology& topology, const std::string& probe,
+                   const std::set<std::string>& nodes, std::optional<double> smallest_visible_loss,
+                   StageNotes& notes);
 Finding congestion_finding(const std::string& probe, std::string summary, Json evidence);
 
 }  // namespace diag::locate

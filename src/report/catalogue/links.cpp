@@ -32,13 +32,20 @@ constexpr auto kLinksFindings = std::to_array<FindingType>({
     {"slow_cluster latency_cluster unreachable_cluster", Kind::kSlow, Severity::kFail,
      Remedy::kFixFabric,
      "Every rail is bad, or a whole NVLink domain, or many pairs that no boundary parts. The last "
-     "only warns at half the healthy rate or more.",
+     "only warns at 70% of the healthy rate or more.",
      "Check the fabric's switches and routes, and the network settings of the job."},
+    {"lossy_nic lossy_gpu lossy_node", Kind::kSlow, Severity::kFail, Remedy::kDrain,
+     "Over TCP, a NIC or all of a node's have 1% of their packets sent again, with several sound "
+     "partners. A warning from 0.4%.",
+     "Check the NIC's cable, transceiver and switch port, and their error counters."},
+    {"lossy_path lossy_boundary lossy_rail lossy_cluster", Kind::kSlow, Severity::kFail,
+     Remedy::kFixFabric, "The same on one path, between two groups, or on a whole rail.",
+     "Check the error and discard counters of the switches on the way."},
     {"corruption_rank", Kind::kCorruption, Severity::kFail, Remedy::kDrain,
      "Wrong data follows one rank.",
      "Check its ECC, Xid and PCIe errors, and distrust results computed on it."},
     {"corruption_node", Kind::kCorruption, Severity::kFail, Remedy::kDrain,
-     "Wrong data follows one node, and no rank was singled out.",
+     "Wrong data follows one node, and no rank was singled out. Seen once, its remedy is `rerun`.",
      "Check its ECC, Xid and PCIe errors, and distrust results computed on it."},
     {"corruption_path", Kind::kCorruption, Severity::kFail, Remedy::kRerun,
      "Wrong data between two ends that could not be told apart.",
@@ -53,13 +60,14 @@ constexpr auto kLinksFindings = std::to_array<FindingType>({
      "No one node is at fault. Check what all share: GPUDirect RDMA, ACS and IOMMU settings, the "
      "network plugin, the MTU and the fabric's flow control."},
     {"below_expected", Kind::kSlow, Severity::kWarn, Remedy::kFixConfig,
-     "The good links reach under 75% of what their ports and PCIe links should give. A failure "
-     "below half.",
+     "The good links reach under 75% of what their ports and PCIe links should give, or a NIC with "
+     "no like peer falls short of its own. A failure "
+     "below 70%.",
      "No one node is at fault. Check what all share: GPUDirect RDMA, ACS and IOMMU settings, the "
      "network plugin, the MTU and the fabric's flow control."},
     {"nvlink_below_expected", Kind::kSlow, Severity::kWarn, Remedy::kFixConfig,
      "An all_reduce inside nodes or domains reaches under 75% of what NVLink should give. A "
-     "failure below half.",
+     "failure below 70%.",
      "Check that NCCL uses NVLink: peer access, the fabric manager or IMEX, and settings such as "
      "NCCL_P2P_DISABLE."},
     {"congestion", Kind::kSlow, Severity::kWarn, Remedy::kFixFabric,
@@ -69,15 +77,27 @@ constexpr auto kLinksFindings = std::to_array<FindingType>({
     {"dip", Kind::kSlow, Severity::kInfo, Remedy::kNone,
      "A reading was low, and fine when retested.",
      "None, unless the same ends dip again. Run with --duration to see."},
-    {"intermittent_nic", Kind::kSlow, Severity::kWarn, Remedy::kDrain,
-     "One NIC dipped or failed at least four times, with three partners, and far more often than "
-     "the others.",
+    {"intermittent_nic intermittent_gpu intermittent_node", Kind::kSlow, Severity::kWarn,
+     Remedy::kDrain,
+     "A part is low now and then, with three partners, and far more often than the others. A "
+     "failure if that costs 15% of its rate.",
      "Check its port for link flaps and symbol errors, and reseat its cable."},
-    {"unreachable_once", Kind::kUnreachable, Severity::kWarn, Remedy::kRerun,
+    {"slow_world", Kind::kSlow, Severity::kWarn, Remedy::kRerun,
+     "An all_reduce over all nodes reaches under 60% of what the pairs predict, and bisection "
+     "found "
+     "no path. A failure below 40%.",
+     "`--level full` tests every pair of nodes. If they pass, look at the NCCL settings and at "
+     "other jobs' traffic."},
+    {"noisy_readings", Kind::kSlow, Severity::kWarn, Remedy::kRerun,
+     "Even after more and longer probes, a failing loss could hide in the readings. On GPUs the "
+     "verdict is `incomplete`.",
+     "Stop other work on these nodes and their network, and run again."},
+    {"unreachable_once", Kind::kUnreachable, Severity::kFail, Remedy::kRerun,
      "A probe failed, and the failure was not seen again.",
      "Look for link flaps on these ends, and run with --duration to catch it again."},
     {"slow_unconfirmed", Kind::kSlow, Severity::kWarn, Remedy::kRerun,
-     "The run or its retests ended before a low reading was explained.",
+     "The run or its retests ended before a low reading was explained. Below the failing limit, "
+     "the verdict is `incomplete`.",
      "Repair what else was found, then run again with enough time to finish."},
     {"unreachable_unconfirmed", Kind::kUnreachable, Severity::kWarn, Remedy::kRerun,
      "Probes failed, and no cause was singled out. A failure once the retests are used up.",

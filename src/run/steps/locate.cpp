@@ -29,9 +29,15 @@ void run_rounds(RunContext& context) {
 
 void locate_faults(RunContext& context) {
   locate::LocatorOptions options{context.options.level, context.report.run.backend.value(),
-                                 context.options.link_floor_busbw};
+                                 context.options.link_floor_busbw, !context.options.share_gpu};
   if (!options.link_floor_busbw && context.machine && context.traits().on_gpus) {
     options.link_floor_busbw = context.machine->link_floor_busbw;
+  }
+  if (std::ranges::any_of(context.report.ranks, [](const Rank& rank) {
+        return rank.device.host_verification.has_value();
+      })) {
+    context.skip("the data of each iteration",
+                 "verified through the host, only the last of each probe is");
   }
   context.locator.emplace(context.report.nodes, context.report.ranks, options);
   for (const Node& node : context.report.nodes) {

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "run/steps/ring.hpp"
 
 namespace diag::run {
 namespace {
@@ -34,7 +35,8 @@ class RoundRunner {
       : context_(context),
         round_(round),
         number_(number),
-        largest_bytes_(std::min(context.buffer_limit_bytes(), saturating_bytes(context, round))),
+        buffer_bytes_(std::min(context.buffer_limit_bytes(), context.traits().largest_bytes)),
+        largest_bytes_(std::min(buffer_bytes_, saturating_bytes(context, round))),
         results_(round.probes.size()) {
     const bool multi_node_nvlink = context.topology.has_multi_node_nvlink();
     for (const locate::Probe& probe : round.probes)
@@ -43,9 +45,14 @@ class RoundRunner {
 
   std::vector<locate::ProbeResult> run() {
     connect(context_, pointers_to(comms_));
-    measure_latency();
-    transfer(0);
-    transfer(1);
+    if (round_.probes.front().kind == locate::ProbeKind::kRing) {
+      time_rings();
+    } else {
+      measure_latency();
+      transfer(0);
+      transfer(1);
+      check_bfloat16();
+    }
     for (size_t i = 0; i < comms_.size(); ++i) conclude(comms_[i], results_[i]);
     disconnect(context_, pointers_to(comms_));
     return std::move(results_);
@@ -118,12 +125,16 @@ class RoundRunner {
     worker::MeasureSpec& spec = op.spec;
     const auto fitting_bytes = static_cast<uint64_t>(total_bytes) / 4096 * 4096;
     spec.bytes = std::max(spec.bytes, std::min(fitting_bytes, largest_bytes_));
-    spec.iterations = static_cast<int>(
-        std::clamp(total_bytes / static_cast<double>(spec.bytes), 1.0, double{kMostIterations}));
+    const double iterations = total_bytes / static_cast<double>(spec.bytes);
+    repeat(spec, static_cast<int>(std::clamp(iterations, 1.0, double{kMostIterations})),
+           buffer_bytes_);
     if (spec.collective == Collective::kBroadcast) {
       spec.lead_in_bytes = std::min(kLeadInBytes, spec.bytes);
+      spec.count_retransmits = true;
     }
-    if (context_.traits().on_gpus && crosses_nodes(op.comm->ranks)) {
+    // Where there is traffic between nodes it is the better load, since it wakes the PCIe link.
+    if (context_.traits().on_gpus &&
+        (crosses_nodes(op.comm->ranks) || context_.report.nodes.size() == 1)) {
       for (const int rank : op.comm->ranks) {
         spec.sample_gpu = context_.sampled_under_load.insert(rank).second || spec.sample_gpu;
       }
@@ -157,6 +168,35 @@ class RoundRunner {
     return took_s < 0.4 * round_.transfer_s && op.spec.iterations < kMostIterations;
   }
 
+  void note_data(size_t i) {
+    std::ranges::copy(corruptions_of(comms_[i]), std::back_inserter(results_[i].corruptions));
+    results_[i].paths = paths_of(comms_[i]);
+  }
+
+  void check_bfloat16() {
+    std::vector<CommOp> ops;
+    for (size_t i = 0; i < comms_.size(); ++i) {
+      if (round_.probes[i].kind == locate::ProbeKind::kAllReduce && results_[i].corruptions.empty())
+        ops.push_back({&comms_[i], in_bfloat16(context_, comms_[i])});
+    }
+    measure(context_, ops);
+    for (const CommOp& op : ops) {
+      if (op.comm->ok()) note_data(op.comm - comms_.data());
+    }
+  }
+
+  void time_rings() {
+    std::vector<RingReading> readings =
+        measure_rings(context_, pointers_to(comms_), round_.transfer_s, round_.step);
+    for (size_t i = 0; i < comms_.size(); ++i) {
+      if (!comms_[i].ok()) continue;
+      if (readings[i].busbw) results_[i].busbw = {*readings[i].busbw};
+      note_data(i);
+      readings[i].largest->round = number_;
+      context_.report.measurements.push_back(std::move(*readings[i].largest));
+    }
+  }
+
   void record(size_t i, int sender) {
     const Comm& comm = comms_[i];
     locate::ProbeResult& result = results_[i];
@@ -167,18 +207,15 @@ class RoundRunner {
       // The sender is done once its last bytes are queued, so only the receiver's time is true.
       std::swap(reading.ranks[0], reading.ranks[sender]);
       std::swap(reading.rank_time_us[0], reading.rank_time_us[sender]);
+      if (const auto share = comm.replies[sender].measured->retransmitted)
+        result.retransmitted.push_back(*share);
       reading.root = 0;
       reading.spread.reset();
       reading.latency_us = result.latency_us;
       set_time(reading, reading.rank_time_us[1]);
     }
     result.busbw.push_back(reading.busbw);
-    for (const locate::Corruption& found : corruptions_of(comm))
-      result.corruptions.push_back(found);
-    result.paths.clear();
-    for (const worker::Reply& reply : comm.replies) {
-      result.paths.push_back(reply.path.value_or(TrafficPath{}));
-    }
+    note_data(i);
     if (context_.traits().on_gpus && is_link(i) && !comm.no_blame)
       keep_if_slowest(comm, reading.busbw);
     context_.report.measurements.push_back(std::move(reading));
@@ -208,15 +245,13 @@ class RoundRunner {
     result.error = failure.attribution.error;
     result.nccl_warnings = failure.attribution.nccl_warnings;
     result.evidence = failure.attribution.evidence;
-    result.paths.clear();
-    for (const worker::Reply& reply : comm.replies) {
-      result.paths.push_back(reply.path.value_or(TrafficPath{}));
-    }
+    result.paths = paths_of(comm);
   }
 
   RunContext& context_;
   const locate::Round& round_;
   int number_;
+  uint64_t buffer_bytes_;
   uint64_t largest_bytes_;
   std::vector<Comm> comms_;
   std::vector<locate::ProbeResult> results_;

@@ -4,11 +4,13 @@
 #include "report/shape.hpp"
 #include "run/outcomes.hpp"
 #include "run/steps.hpp"
+#include "run/steps/ring.hpp"
 
 namespace diag::run {
 namespace {
 
 constexpr uint64_t kLatencySizeBytes = 1024;
+constexpr double kRingTransfer_s = 0.25;
 
 class WorldSweep {
  public:
@@ -20,6 +22,7 @@ class WorldSweep {
     std::optional<Finding> first_failure;
     while (exclude_culprits()) {
       Comm comm = make_comm(context_, context_.usable_ranks());
+      largest_bytes_ = std::min(context_.buffer_limit_bytes(), context_.traits().largest_bytes);
       // No probe ran under these settings, so they may be why a worker fails.
       comm.no_blame = !untried_settings().empty();
       context_.announce("world: " + count_of(comm.ranks.size(), "rank"));
@@ -79,6 +82,10 @@ class WorldSweep {
       context_.skip("the world sweep under the site's own settings",
                     "it failed beside another fault");
     }
+    if (reading_ && reading_->ranks == context_.usable_ranks()) {
+      context_.locator->follow_up(std::move(*reading_));
+      run_rounds(context_);
+    }
     if (!under_site_settings_) measure_floors(context_);
     context_.complete({Step::kWorld});
   }
@@ -121,7 +128,7 @@ class WorldSweep {
     }
     bool possible = true;
     for (const Finding& finding : context_.locator->findings()) {
-      if (finding.severity != Severity::kFail) continue;
+      if (finding.severity != Severity::kFail || finding.id == "unreachable_once") continue;
       if (blames_node(finding)) {
         for (const Suspect& suspect : finding.suspects) exclude(suspect.node, finding);
       } else if (finding.kind == Kind::kSlow) {
@@ -164,8 +171,8 @@ class WorldSweep {
   worker::MeasureSpec spec_for(Collective collective, uint64_t bytes, double expected_s) const {
     worker::MeasureSpec spec = brief_spec(context_, collective, bytes);
     const double least = is_main(collective) ? 2 : 1;
-    spec.iterations =
-        static_cast<int>(std::clamp(budget_s(collective) / 10 / expected_s, least, 20.0));
+    repeat(spec, static_cast<int>(std::clamp(budget_s(collective) / 10 / expected_s, least, 20.0)),
+           largest_bytes_);
     spec.per_iteration = true;
     return spec;
   }
@@ -173,14 +180,12 @@ class WorldSweep {
   bool sweep(Comm& comm, Collective collective) {
     const double start_s = now_s();
     double timed_s = 0;
-    const uint64_t largest_bytes =
-        std::min(context_.buffer_limit_bytes(), context_.traits().largest_bytes);
     double expected_s = context_.traits().first_guess_s;
     if (collective == Collective::kAllReduce &&
         !measure_one(comm, spec_for(collective, kLatencySizeBytes, expected_s))) {
       return false;
     }
-    for (uint64_t bytes = first_size_bytes(comm); bytes <= largest_bytes; bytes *= 4) {
+    for (uint64_t bytes = first_size_bytes(comm); bytes <= largest_bytes_; bytes *= 4) {
       const worker::MeasureSpec spec = spec_for(collective, bytes, expected_s);
       if (!measure_one(comm, spec)) return false;
       expected_s = 4 * comm.rate_of(spec).seconds;
@@ -189,15 +194,32 @@ class WorldSweep {
       const double spent_s = context_.traits().warmups > 0 ? timed_s : now_s() - start_s;
       if (spent_s + 2 * expected_s > budget_s(collective)) break;
     }
+    worker::MeasureSpec spec = comm.spec;
+    if (reduces(collective) && !has_root(collective) &&
+        !measure_one(comm, in_bfloat16(context_, comm)))
+      return false;
     if (context_.options.level == Level::kFull) {
-      worker::MeasureSpec spec = comm.spec;
       spec.in_place = true;
       spec.check_timed = false;
       spec.checks = 1;
       if (!measure_one(comm, spec)) return false;
     }
     context_.save_if_cheap();
-    return true;
+    return collective != Collective::kAllReduce || take_reading(comm);
+  }
+
+  // What the locator holds against the pairs.
+  bool take_reading(Comm& comm) {
+    if (context_.usable_nodes().size() < 2 || context_.options.share_gpu) return true;
+    const RingReading ring =
+        measure_rings(context_, {&comm}, kRingTransfer_s, Step::kFollowUp).front();
+    if (!comm.ok()) return false;
+    context_.report.measurements.push_back(*ring.largest);
+    reading_ = {comm.ranks, ring.busbw, paths_of(comm), untried_settings()};
+    if (!ring.busbw)
+      context_.skip("the speed of an all_reduce over all nodes", "latency was most of its time");
+    corruption_ = corruption_finding(context_, comm);
+    return !corruption_;
   }
 
   void locate_corruption() {
@@ -228,6 +250,8 @@ class WorldSweep {
   RunContext& context_;
   std::vector<Collective> plan_;
   size_t next_ = 0;
+  uint64_t largest_bytes_ = 0;
+  std::optional<locate::WorldReading> reading_;
   std::optional<Finding> corruption_;
   std::optional<std::pair<Finding, size_t>>
       under_site_settings_;  // a failure, and over how many ranks

@@ -6,8 +6,10 @@
 #include <filesystem>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 #include "report/io.hpp"
-#include "simulation/cluster.hpp"
+#include "report/verdict.hpp"
+#include "simulation/trial.hpp"
 
 namespace diag::sim {
 namespace {
@@ -142,6 +144,38 @@ bool measure_sensitivity() {
   return met;
 }
 
+// Prints each wrong trial, with the findings if there is just one.
+bool measure_verdicts(unsigned first_seed, unsigned trials) {
+  int drained = 0, passed = 0, with_loss = 0, slow_nodes = 0, named = 0, healthy = 0;
+  std::map<Verdict, int> of_healthy;
+  for (unsigned seed = first_seed; seed < first_seed + trials; ++seed) {
+    const Trial trial = run_trial(seed, 256);
+    drained += trial.wrongly_drained.empty() ? 0 : 1;
+    passed += trial.wrongly_passed() ? 1 : 0;
+    with_loss += trial.has_steady_loss ? 1 : 0;
+    slow_nodes += trial.slow_nodes;
+    named += trial.slow_nodes_drained;
+    healthy += trial.is_healthy ? 1 : 0;
+    of_healthy[verdict_of(trial.report)] += trial.is_healthy ? 1 : 0;
+    const bool false_alarm = trial.is_healthy && verdict_of(trial.report) == Verdict::kFail;
+    if (trials > 1 && trial.wrongly_drained.empty() && !trial.wrongly_passed() && !false_alarm)
+      continue;
+    fmt::print("seed {}: {}: {}, wrongly drained [{}]\n", seed, trial.staging,
+               name_of(verdict_of(trial.report)), join_some(trial.wrongly_drained));
+    for (const Finding& finding : trial.report.findings) {
+      if (trials == 1)
+        fmt::print("  {} {}: {}\n", name_of(finding.severity), finding.id, finding.summary);
+    }
+  }
+  fmt::print(
+      "{} trials: {} drained a healthy node, and {} of {} with a steady loss exited 0\n"
+      "{} of {} nodes with a steady loss were drained\n"
+      "{} healthy clusters: {} pass, {} warn, {} incomplete, {} fail\n",
+      trials, drained, passed, with_loss, named, slow_nodes, healthy, of_healthy[Verdict::kPass],
+      of_healthy[Verdict::kWarn], of_healthy[Verdict::kIncomplete], of_healthy[Verdict::kFail]);
+  return drained == 0 && passed == 0;
+}
+
 bool measure_scale(const std::string& path) {
   constexpr int kNodes = 2048;
   Cluster cluster = tiered_cluster(kNodes, 1);
@@ -185,10 +219,14 @@ int main(int argc, char** argv) {
     met = measure_accuracy();
   } else if (what == "sensitivity" && arguments.size() == 1) {
     met = measure_sensitivity();
+  } else if (what == "verdicts" && arguments.size() == 3) {
+    met = measure_verdicts(std::stoul(arguments[1]), std::stoul(arguments[2]));
   } else if (what == "scale" && arguments.size() == 2) {
     met = measure_scale(arguments[1]);
   } else {
-    fmt::print(stderr, "usage: simulation_benchmark accuracy | sensitivity | scale REPORT\n");
+    fmt::print(stderr,
+               "usage: simulation_benchmark accuracy | sensitivity | verdicts SEED TRIALS | scale "
+               "REPORT\n");
     return diag::kExitBadInput;
   }
   if (!met) fmt::print("A target was missed.\n");

@@ -211,8 +211,9 @@ int enqueue_collective(const Call& call) {
   if (const int code = comm.connect_ring()) return code;
   log_tuning(comm, call, send, receive, bytes);
   return comm.launch(call.stream, [=, &comm](double start_s) {
-    const Conditions conditions =
-        comm.apply_faults(comm.situation(comm.everyone(), bytes), *call.stream);
+    Situation now = comm.situation(comm.everyone(), bytes);
+    now.type = diag::name_of(static_cast<diag::DataType>(call.type));
+    const Conditions conditions = comm.apply_faults(now, *call.stream);
     comm.member(comm.rank).part = {
         .signature = {uint64_t(call.collective), call.count, uint64_t(call.type), uint64_t(call.op),
                       uint64_t(call.root)},

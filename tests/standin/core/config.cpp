@@ -27,8 +27,8 @@ Fault parse_fault(const std::string& entry) {
       "window_null",    "window_fails",    "window_hangs", "port_down",    "connect_fails",
       "register_fails", "retries_run_out", "nvls_fails",   "slow_connect"};
   static const auto& keys = *new std::set<std::string>{
-      "host",      "gpu",   "nic",    "peer",      "version", "while", "bytes",
-      "min_bytes", "after", "factor", "direction", "code",    "ms"};
+      "host",  "gpu",    "nic",       "peer", "version", "while", "bytes", "min_bytes",
+      "after", "factor", "direction", "code", "ms",      "type",  "every"};
   const size_t text_at = entry.find(" text=");
   const std::vector<std::string> words = diag::split(entry.substr(0, text_at));
   if (words.empty() || !kinds.contains(words[0])) refuse_setting(entry);
@@ -49,6 +49,7 @@ bool holds(const std::string& key, const std::string& value, const Situation& no
   if (key == "peer") return now.peers.contains(value);
   if (key == "version") return value == version_text(now.version);
   if (key == "while") return is_on(value);
+  if (key == "type") return value == now.type;
   if (key == "bytes") return now.bytes && *now.bytes == to_number(value);
   if (key == "min_bytes") return now.bytes && *now.bytes >= to_number(value);
   return true;
@@ -99,9 +100,10 @@ std::vector<Fault> faults_of(const std::string& kind, const Situation& situation
     if (diag::trim(entry).empty()) continue;
     const Fault fault = parse_fault(entry);
     const auto is_met = [&](const auto& key) { return holds(key.first, key.second, situation); };
-    if (fault.kind == kind && std::all_of(fault.keys.begin(), fault.keys.end(), is_met) &&
-        times_met_before(entry) >= fault.number("after", 0)) {
-      found.push_back(fault);
+    if (fault.kind == kind && std::all_of(fault.keys.begin(), fault.keys.end(), is_met)) {
+      const int times = times_met_before(entry);
+      const int every = static_cast<int>(fault.number("every", 1));
+      if (times >= fault.number("after", 0) && (times + 1) % every == 0) found.push_back(fault);
     }
   }
   return found;

@@ -24,6 +24,7 @@ struct Situation {
   std::set<std::string> nics;   // those through which traffic leaves the node
   std::set<std::string> peers;  // the other nodes involved
   std::optional<uint64_t> bytes;
+  std::string type;  // of a collective
 };
 
 struct Fault {

@@ -1,4 +1,5 @@
 // Clusters of other sizes and builds, and the symptoms other than a slow link.
+#include "report/verdict.hpp"
 #include "scenario.hpp"
 #include "support/support.hpp"
 
@@ -134,17 +135,78 @@ TEST(Shapes, UnequalNodesNeverShareACollectiveUnequally) {
       5);
 }
 
-TEST(Shapes, NodesWithSlowerNicsByDesignAreJudgedAmongThemselves) {
-  Cluster cluster(gpu_design(10), 1);
-  for (int node = 0; node < 10; node += 2) {
-    cluster.node_rate[node] = 0.5;
-    for (RdmaDevice& device : cluster.nodes[node].rdma) device.rate_gbit = 200;
+void fit_slower_nics(Cluster& cluster, int node, const std::optional<std::string>& board) {
+  cluster.node_rate[node] = 0.5;
+  for (RdmaDevice& device : cluster.nodes[node].rdma) {
+    device.rate_gbit = 200;
+    device.model = board;
   }
+}
+
+TEST(Shapes, NicsOfASlowerBoardAreJudgedAmongThemselves) {
+  Cluster cluster(gpu_design(10), 1);
+  for (int node = 0; node < 10; node += 2) fit_slower_nics(cluster, node, "older");
   EXPECT_THAT(briefs(cluster.diagnose().findings), IsEmpty());
   cluster.nic(5) = cluster.nic(8) = {0.7, 0.7};
   EXPECT_THAT(
       briefs(cluster.diagnose().findings),
       UnorderedElementsAre("fail slow_nic node0001/5/mlx5_1", "fail slow_nic node0002/8/mlx5_0"));
+}
+
+TEST(Shapes, NicsBelowTheRateOfTheirOwnBoardFailHoweverManyTheyAre) {
+  Cluster cluster(gpu_design(6), 1);
+  for (int node = 0; node < 6; node += 2) fit_slower_nics(cluster, node, std::nullopt);
+  EXPECT_THAT(
+      briefs(cluster.diagnose().findings),
+      ElementsAre("fail slow_node node0000", "fail slow_node node0002", "fail slow_node node0004"));
+}
+
+TEST(Shapes, ALoneNodeOfAnotherDesignIsHeldToItsOwnRate) {
+  Cluster cluster(gpu_design(10), 1);
+  fit_slower_nics(cluster, 3, "older");
+  EXPECT_EQ(verdict_of(cluster.run_all()), Verdict::kPass);
+  cluster.nic(13).send = 0.8;
+  const Report report = cluster.run_all();
+  EXPECT_THAT(briefs(report.findings), ElementsAre("fail below_expected node0003/13/mlx5_1"));
+  EXPECT_THAT(nodes_to_drain(report), IsEmpty());
+}
+
+TEST(Shapes, WithNoSwitchASlowGpuFailsUnlessItIsWiredApart) {
+  const auto diagnose = [](bool bridged_but_for_it) {
+    Cluster cluster(gpu_design(1), 1);
+    for (Gpu& gpu : cluster.nodes[0].gpus) {
+      gpu.nvlinks.reset();
+      gpu.p2p.assign(3, bridged_but_for_it ? "nvlink" : "pcie");
+    }
+    cluster.nodes[0].gpus[2].p2p.assign(3, "pcie");
+    cluster.gpus[2].nvlink = 0.2;
+    return briefs(cluster.diagnose().findings);
+  };
+  EXPECT_THAT(diagnose(false), ElementsAre("fail slow_gpu node0000/2"));
+  EXPECT_THAT(diagnose(true), ElementsAre("warn slow_gpu node0000/2"));
+}
+
+TEST(Shapes, OfTwoNodesTheOneThatIsSlowerInsideIsNamed) {
+  Cluster cluster(gpu_design(2, 2), 1);
+  cluster.gpus[2].nvlink = cluster.gpus[3].nvlink = 0.78;
+  EXPECT_THAT(briefs(cluster.diagnose().findings), ElementsAre("fail slow_node node0001"));
+}
+
+TEST(Shapes, ANicThatOnlyCollectivesUseIsPinnedAndTested) {
+  Design design = gpu_design(6, 2);
+  design.nics_per_rank = 2;
+  const auto run = [&](double share, bool refuses_pins) {
+    Cluster cluster(design, 1);
+    cluster.links_use_one_nic = true;
+    cluster.refuses_pins = refuses_pins;
+    cluster.nic(5, 1) = {share, share};
+    return cluster.run_all();
+  };
+  const Report healthy = run(1, false);
+  EXPECT_EQ(verdict_of(healthy), Verdict::kPass);
+  EXPECT_EQ(healthy.coverage.nics->tested, 24);
+  EXPECT_THAT(briefs(run(0.6, false).findings), ElementsAre("fail slow_nic node0002/mlx5_3"));
+  EXPECT_EQ(verdict_of(run(1, true)), Verdict::kWarn);
 }
 
 TEST(Shapes, GpusFarFromEveryNicAreJudgedAmongThemselves) {
@@ -342,12 +404,13 @@ TEST(Norms, AUniformlySlowClusterIsHeldToItsSlowestLink) {
     return cluster.diagnose().findings;
   };
   EXPECT_THAT(briefs(diagnose(0.8, 16)), IsEmpty());
-  EXPECT_THAT(briefs(diagnose(0.6, 16)), ElementsAre("warn below_expected"));
+  EXPECT_THAT(briefs(diagnose(0.7, 16)), ElementsAre("warn below_expected"));
+  EXPECT_THAT(briefs(diagnose(0.6, 16)), ElementsAre("fail below_expected"));
   const std::vector<Finding> findings = diagnose(0.4, 16);
   ASSERT_THAT(briefs(findings), ElementsAre("fail below_expected"));
   EXPECT_DOUBLE_EQ(findings[0].evidence["expected_busbw"].get<double>(), 48);
   EXPECT_NEAR(findings[0].evidence["share"].get<double>(), 20.0 / 48, 0.01);
-  EXPECT_THAT(briefs(diagnose(0.4, 8)), IsEmpty());
+  EXPECT_THAT(briefs(diagnose(0.4, 8)), ElementsAre("fail below_expected"));
 }
 
 // Two ports of 200 Gbit/s would give 48 GB/s, and their one PCIe 4 link gives 25.
@@ -413,7 +476,7 @@ TEST(Course, TheLevelsCoverWhatTheySay) {
   const Coverage quick = coverage_of(cluster, Level::kQuick);
   EXPECT_EQ(quick.nics->tested, 14);
   EXPECT_EQ(quick.nics->total, 14);
-  EXPECT_EQ(quick.paths->tested, 12);
+  EXPECT_EQ(quick.paths->tested, 18);
   EXPECT_EQ(coverage_of(cluster, Level::kStandard).paths->tested, 18);
   const Coverage full = coverage_of(cluster, Level::kFull);
   EXPECT_EQ(full.paths->tested, 42);
@@ -445,8 +508,8 @@ TEST(Course, NothingFailsBeforeItIsConfirmed) {
   }
 }
 
-TEST(Course, ADroppedNodeIsNeitherProbedNorBlamed) {
-  for (int when = 0; when < 7; ++when) {
+TEST(Course, ADroppedNodeIsNotProbedAndKeepsWhatWasConfirmed) {
+  for (int when = 0; when < 8; ++when) {
     Cluster cluster(sim::lab_design(6), 1);
     cluster.node_rate[2] = 0.5;
     locate::Locator locator(cluster.nodes, cluster.ranks, {.backend = BackendKind::kCpu});
@@ -454,13 +517,15 @@ TEST(Course, ADroppedNodeIsNeitherProbedNorBlamed) {
       const locate::Round round = *locator.next_round();
       locator.record(round, cluster.answer(round));
     }
+    const std::vector<std::string> confirmed = briefs(locator.findings(), Severity::kFail);
+    EXPECT_EQ(confirmed.size(), when < 6 ? 0 : 1);
     locator.drop_node("node0002");
     cluster.before_round = [&](int, const locate::Round& round) {
       for (const locate::Probe& probe : round.probes) {
         for (const int rank : probe.ranks) EXPECT_NE(cluster.node_of(rank), 2);
       }
     };
-    EXPECT_THAT(briefs(cluster.run(locator).findings), IsEmpty()) << when;
+    EXPECT_EQ(briefs(cluster.run(locator).findings), confirmed) << when;
   }
 }
 
@@ -475,6 +540,7 @@ TEST(Course, ItEndsWhenNothingCanBeTested) {
   Coverage coverage;
   locator.describe_coverage(coverage);
   EXPECT_EQ(coverage.nics->tested, 0);
+  EXPECT_EQ(verdict_of({.run = {.finished = true}, .coverage = coverage}), Verdict::kIncomplete);
 }
 
 TEST(Course, RepeatsKeepAFaultThatCameAndWent) {
@@ -506,12 +572,15 @@ TEST(Course, RepeatsCatchANicThatOnlyEverDips) {
   EXPECT_THAT(briefs(locator.findings()), ElementsAre("warn intermittent_nic node0002/5/rail1"));
 }
 
-TEST(Course, AFailureThatDoesNotRepeatWarns) {
+TEST(Course, AFailureThatDoesNotRepeatFailsAndDrainsNothing) {
   Cluster cluster(sim::lab_design(8), 1);
   cluster.before_round = [&](int round, const locate::Round&) {
     cluster.nic(5).send = round == 2 ? 0 : 1;
   };
-  EXPECT_THAT(briefs(cluster.diagnose().findings), ElementsAre("warn unreachable_once"));
+  const Report report = cluster.run_all();
+  EXPECT_THAT(briefs(report.findings),
+              ElementsAre("fail unreachable_once node0001/3/rail1 node0002/5/rail1"));
+  EXPECT_THAT(nodes_to_drain(report), IsEmpty());
 }
 
 TEST(Course, ManyFaultsInALargeClusterGiveAValidReport) {

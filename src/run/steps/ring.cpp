@@ -1,0 +1,65 @@
+#include "run/steps/ring.hpp"
+
+namespace diag::run {
+namespace {
+
+constexpr int kMostRingIterations = 20;
+
+double slowest_s(const Measurement& measurement) {
+  return std::ranges::max(measurement.rank_time_us) / 1e6;
+}
+
+}  // namespace
+
+std::vector<RingReading> measure_rings(RunContext& context, const std::vector<Comm*>& comms,
+                                       double transfer_s, Step step) {
+  const uint64_t limit_bytes =
+      std::min(context.buffer_limit_bytes(), context.traits().largest_bytes);
+  std::vector<RingReading> readings(comms.size());
+  std::vector<std::optional<Measurement>> smallest(comms.size());
+  std::vector<CommOp> ops;
+  ops.reserve(comms.size());
+  for (Comm* comm : comms)
+    ops.push_back({comm, brief_spec(context, Collective::kAllReduce, first_size_bytes(*comm))});
+
+  // Returns whether the communicator is done, and otherwise sets its next size.
+  const auto advance = [&](CommOp& op) {
+    const size_t i = std::ranges::find(comms, op.comm) - comms.begin();
+    if (!op.comm->ok()) return true;
+    const Measurement& now = readings[i].largest.emplace(measurement_of(*op.comm, step));
+    if (!corruptions_of(*op.comm).empty()) return true;
+    if (!smallest[i]) smallest[i] = now;
+    const double latency_s = slowest_s(*smallest[i]);
+    const double took_s = slowest_s(now);
+    const bool is_telling =
+        took_s >= 3 * latency_s && took_s * op.spec.iterations >= transfer_s / 2;
+    if (is_telling || op.spec.bytes * 2 > limit_bytes) {
+      if (took_s < 2 * latency_s) return true;
+      readings[i].busbw = static_cast<double>(now.bytes - smallest[i]->bytes) /
+                          (took_s - latency_s) / 1e9 *
+                          bus_factor(Collective::kAllReduce, static_cast<int>(now.ranks.size()));
+      return true;
+    }
+    const Comm::Rate known = op.comm->rate_of(op.spec);
+    const uint64_t bytes = std::min(std::max(4 * op.spec.bytes, known.bytes), limit_bytes);
+    const double expected_s =
+        known.seconds * static_cast<double>(bytes) / static_cast<double>(known.bytes);
+    op.spec.bytes = bytes;
+    // Only the largest size is repeated, since a larger one fills the time better.
+    const double iterations = bytes * 2 > limit_bytes ? transfer_s / expected_s : 1;
+    repeat(op.spec, static_cast<int>(std::clamp(iterations, 1.0, double{kMostRingIterations})),
+           limit_bytes);
+    return false;
+  };
+  while (!ops.empty()) {
+    measure(context, ops);
+    std::vector<CommOp> open;
+    for (CommOp& op : ops) {
+      if (!advance(op)) open.push_back(op);
+    }
+    ops = std::move(open);
+  }
+  return readings;
+}
+
+}  // namespace diag::run
