@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Diagnose some nodes of a Slurm cluster:   sbatch --nodes 16 nccl-diag.sbatch [OPTION...]
-# The report is nccl-diag-JOBID.json, and the job fails unless the verdict is pass or warn.
+# The report is nccl-diag-JOBID.json, and the job exits as the run did: 0 for pass or warn, 1 for
+# fail, 3 for incomplete, and 2 if it left no report, as after a bad option.
 #SBATCH --job-name=nccl-diag
 #SBATCH --exclusive
 #SBATCH --ntasks-per-node=8
@@ -8,6 +9,8 @@
 #SBATCH --time=35
 set -uo pipefail
 report=nccl-diag-$SLURM_JOB_ID.json
+# A requeued job has the same id, and the earlier verdict must not pass for this one's.
+[[ ! -e $report ]] || mv "$report" "${report%.json}.previous.json" || exit 2
 
 # The step must outlive a dead rank or node, and must end even if a frozen one never exits.
 srun --mpi=pmix --cpu-bind=none --kill-on-bad-exit=0 --no-kill --wait=0 \
@@ -18,4 +21,4 @@ sleep 2
 kill "$step" 2>/dev/null
 
 # srun's exit code is the worst of any rank's, so the verdict comes from the report.
-grep -qE '"verdict":"(pass|warn)"' "$report"
+"${NCCL_DIAG:-nccl-diag}" show "$report" --exit-code >/dev/null

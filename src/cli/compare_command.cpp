@@ -27,7 +27,8 @@ int compare_files(const CompareOptions& options) {
     import::refuse_to_overwrite(path, options.report);
   }
   const Report old = import::read_report_or_logs(options.old_path);
-  const bool two_libraries = std::ranges::count(old.measurements, 1, &Measurement::library) > 0;
+  const bool two_libraries = std::ranges::count(old.measurements, 1, &Measurement::library) > 0 ||
+                             (old.run.command != "import" && old.run.libraries.size() == 2);
   if (options.new_path.empty() && !two_libraries) {
     throw InputError("give NEW too, or one report of a run with --nccl-library given twice");
   }

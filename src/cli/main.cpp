@@ -1,11 +1,15 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <new>
 
 #include "base/error.hpp"
+#include "base/file.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
 #include "cli/commands.hpp"
+#include "report/read.hpp"
 
 namespace {
 
@@ -26,6 +30,28 @@ std::vector<std::string> take_launched(std::vector<std::string>& arguments) {
   return launched;
 }
 
+// These run nothing, so whatever stops them is no `incomplete` run.
+bool only_reads_files(const CLI::App& app) {
+  return app.got_subcommand("show") || app.got_subcommand("compare") ||
+         app.got_subcommand("import");
+}
+
+// By a handler, since unwinding a JSON tree takes memory too, and would abort.
+void refuse_inputs_when_out_of_memory(const CLI::App& command) {
+  std::vector<std::string> inputs;
+  for (const CLI::Option* option : command.get_options()) {
+    if (!option->get_positional()) continue;
+    for (const std::string& path : option->results()) inputs.push_back(diag::input_name(path));
+  }
+  static const std::string message = fmt::format(
+      "nccl-diag: out of memory for {}: raise the memory limit, or use a larger machine\n",
+      diag::printable(diag::join_some(inputs)));
+  std::set_new_handler([] {
+    diag::try_write(STDERR_FILENO, message);
+    _exit(diag::kExitBadInput);
+  });
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -43,6 +69,9 @@ int main(int argc, char** argv) {
   cli::add_internal_commands(app, exit_code);
   cli::add_show_command(app, exit_code);
   cli::add_compare_command(app, exit_code);
+  app.parse_complete_callback([&] {
+    if (only_reads_files(app)) refuse_inputs_when_out_of_memory(*app.get_subcommands().front());
+  });
 
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
@@ -53,7 +82,7 @@ int main(int argc, char** argv) {
     return kExitBadInput;
   } catch (const std::exception& error) {
     fmt::print(stderr, "nccl-diag: {}\n", printable(error.what()));
-    return kExitIncomplete;
+    return only_reads_files(app) ? kExitBadInput : kExitIncomplete;
   }
   return exit_code;
 }

@@ -27,13 +27,15 @@ int show(const ShowOptions& options) {
     return extracted.exit_code;
   }
   const Report report = parse_report(text, name);
-  render::print_output(
-      options.suspects            ? render::render_suspects(report)
-      : options.format == "html"  ? render::render_html(report)
-      : options.format == "junit" ? render::render_junit(report)
-      : options.format == "prometheus"
-          ? render::render_prometheus(report)
-          : render::render_text(report, {render::wants_colour(STDOUT_FILENO), options.verbose}));
+  const std::time_t now = std::time(nullptr);
+  if (options.suspects) try_write(STDERR_FILENO, render::render_suspects_caveats(report, now));
+  render::print_output(options.suspects            ? render::render_suspects(report)
+                       : options.format == "html"  ? render::render_html(report)
+                       : options.format == "junit" ? render::render_junit(report)
+                       : options.format == "prometheus"
+                           ? render::render_prometheus(report)
+                           : render::render_text(report, {render::wants_colour(STDOUT_FILENO),
+                                                          options.verbose, now}));
   return exit_code_of(report);
 }
 

@@ -5,21 +5,37 @@
 #include "base/text.hpp"
 #include "compare/differences.hpp"
 #include "compare/judge.hpp"
+#include "compare/new_findings.hpp"
+#include "compare/parts.hpp"
 #include "report/verdict.hpp"
 
 namespace diag::compare {
 namespace {
 
+void add_required_gap(Comparison& comparison, const std::string& what, const std::string& reason) {
+  comparison.not_compared.push_back(
+      {.what = what, .reason = reason, .verdict = Verdict::kIncomplete});
+}
+
 Comparison compare_sides(const Side& old, const Side& now, JudgeOptions options) {
   const Matched matched = match_series(old, now);
-  Comparison comparison{.tolerance = options.tolerance,
-                        .not_compared = matched.unmatched,
-                        .cut_short = matched.new_side_lacks_some && !now.report.run.finished};
+  Comparison comparison{.tolerance = options.tolerance, .not_compared = matched.unmatched};
   options.cells = 0;
   for (const Series& series : matched.series) options.cells += series.cells.size();
   options.cpu_backend =
       old.report.run.backend == BackendKind::kCpu || now.report.run.backend == BackendKind::kCpu;
   for (const Series& series : matched.series) judge_series(series, options, comparison);
+  if (!options.alternated) {
+    comparison.findings = slower_parts(matched.series, old, now, comparison.changes, options);
+  }
+  if (comparison.compared == 0) {
+    // These are runs of different things, and not one that left something out.
+    for (Gap& gap : comparison.not_compared) gap.verdict.reset();
+  } else if (comparison.too_noisy == comparison.compared && comparison.changes.empty()) {
+    add_required_gap(
+        comparison, "every reading",
+        fmt::format("too noisy to show a loss of {:g}%", 100 * loss_to_show(options.tolerance)));
+  }
   for (const Side* side : {&old, &now}) {
     if (comparison.compared > 0 || !(side->samples.empty() || matched.unmatched.empty())) continue;
     comparison.not_compared.insert(
@@ -62,31 +78,10 @@ void add_slower_findings(Comparison& comparison) {
   for (const Change& change : comparison.changes) {
     if (change.change < 0) by_series[change.series].push_back(change);
   }
+  auto before_the_parts = comparison.findings.begin();
   for (const auto& [series, slower] : by_series) {
-    comparison.findings.push_back(slower_finding(slower, comparison));
-  }
-}
-
-std::set<std::string> fault_identity(const Finding& finding) {
-  std::set<std::string> identity = {"id " + finding.id};
-  for (const Suspect& suspect : finding.suspects) identity.insert("node " + suspect.node);
-  return identity;
-}
-
-// A library that hangs or corrupts data can be as fast as the old one where it does finish, and a
-// run leaves a faulty node out of its sweeps.
-void add_new_faults(const Report& old, const Report& now, Comparison& comparison) {
-  std::set<std::set<std::string>> known;
-  for (const Finding& finding : old.findings) {
-    if (finding.severity == Severity::kFail) known.insert(fault_identity(finding));
-  }
-  for (Finding finding : now.findings) {
-    if (finding.severity != Severity::kFail || known.contains(fault_identity(finding))) continue;
-    finding.evidence = {{"finding", finding.id}};
-    finding.id = "new_fault";
-    finding.kind = Kind::kRegression;
-    finding.summary = "Only the new run has this fault: " + finding.summary;
-    comparison.findings.push_back(finding);
+    before_the_parts =
+        comparison.findings.insert(before_the_parts, slower_finding(slower, comparison)) + 1;
   }
 }
 
@@ -99,29 +94,7 @@ Side side_of(const Report& report, Wanted wanted) {
   return side;
 }
 
-}  // namespace
-
-Comparison compare(const Report& old, const Report& now, double tolerance) {
-  const auto first_library = [](const Measurement& m) { return m.library.value_or(0) == 0; };
-  const auto old_backend = old.run.backend;
-  const auto new_backend = now.run.backend;
-  Comparison comparison{.tolerance = tolerance};
-  if (old_backend && new_backend &&
-      (old_backend == BackendKind::kCpu) != (new_backend == BackendKind::kCpu)) {
-    comparison.not_compared.push_back(
-        {"every measurement", fmt::format("the old run used the {} backend and the new one {}",
-                                          name_of(*old_backend), name_of(*new_backend))});
-  } else {
-    comparison = compare_sides(side_of(old, first_library), side_of(now, first_library),
-                               {.tolerance = tolerance});
-  }
-  comparison.differences = differences_between(old, now);
-  add_slower_findings(comparison);
-  add_new_faults(old, now, comparison);
-  return comparison;
-}
-
-Comparison library_comparison(const Report& report, double tolerance) {
+Comparison compare_alternated(const Report& report, double tolerance) {
   const auto side = [&](int library) {
     return side_of(report, [&](const Measurement& m) {
       return m.library == library && (m.step == Step::kLibraries || m.step == Step::kBench);
@@ -129,7 +102,9 @@ Comparison library_comparison(const Report& report, double tolerance) {
   };
   Comparison comparison =
       compare_sides(side(0), side(1), {.tolerance = tolerance, .alternated = true});
-  comparison.cut_short = !report.run.finished;
+  if (comparison.compared == 0) {
+    add_required_gap(comparison, "the two libraries", "they have no measurement in common");
+  }
   if (const auto& libraries = report.run.libraries; libraries.size() == 2) {
     const auto name = [](const LibraryInfo& library) {
       return library.version + (library.path ? " (" + *library.path + ")" : "");
@@ -140,22 +115,72 @@ Comparison library_comparison(const Report& report, double tolerance) {
   return comparison;
 }
 
-std::vector<Finding> compare_libraries(const Report& report, double tolerance) {
-  const Comparison comparison = library_comparison(report, tolerance);
-  if (!comparison.findings.empty()) return comparison.findings;
-  if (comparison.compared == 0) {
-    return {make_finding("libraries_not_compared",
-                         {.summary = "The two libraries have no measurement in common"})};
+// A run that ended before it chose its backend has none.
+bool are_cpu_and_gpu(std::optional<BackendKind> a, std::optional<BackendKind> b) {
+  const auto is_known = [](auto backend) { return backend && backend != BackendKind::kAuto; };
+  return is_known(a) && is_known(b) && (a == BackendKind::kCpu) != (b == BackendKind::kCpu);
+}
+
+}  // namespace
+
+Comparison compare(const Report& old, const Report& now, double tolerance) {
+  const auto first_library = [](const Measurement& m) { return m.library.value_or(0) == 0; };
+  Comparison comparison{.tolerance = tolerance};
+  if (are_cpu_and_gpu(old.run.backend, now.run.backend)) {
+    comparison.not_compared.push_back(
+        {"every measurement", fmt::format("the old run used the {} backend and the new one {}",
+                                          name_of(*old.run.backend), name_of(*now.run.backend))});
+  } else {
+    comparison = compare_sides(side_of(old, first_library), side_of(now, first_library),
+                               {.tolerance = tolerance});
+    // A table pasted without its footer is unfinished, and lacks nothing.
+    if (now.run.command != "import" && verdict_of(now) == Verdict::kIncomplete &&
+        verdict_of(old) != Verdict::kIncomplete) {
+      add_required_gap(comparison, "the rest of the new run",
+                       now.run.finished ? "its verdict is incomplete" : "it did not finish");
+    }
   }
-  return {make_finding(
+  comparison.differences = differences_between(old, now);
+  add_slower_findings(comparison);
+  std::ranges::move(new_findings(old, now), std::back_inserter(comparison.findings));
+  return comparison;
+}
+
+Comparison library_comparison(const Report& report, double tolerance) {
+  Comparison comparison = compare_alternated(report, tolerance);
+  if (!report.run.finished)
+    add_required_gap(comparison, "the rest of the run", "it did not finish");
+  return comparison;
+}
+
+LibraryOutcome compare_libraries(const Report& report, double tolerance) {
+  const Comparison comparison = compare_alternated(report, tolerance);
+  LibraryOutcome outcome{comparison.findings};
+  if (!outcome.findings.empty()) return outcome;
+  for (Gap gap : comparison.not_compared) {
+    if (!gap.verdict) continue;
+    gap.reason = gap.what + ": " + gap.reason;
+    gap.what = "the comparison of libraries";
+    gap.nodes.emplace();  // no node is the worse for it
+    outcome.gaps.push_back(gap);
+  }
+  if (!outcome.gaps.empty()) {
+    outcome.findings = {
+        make_finding("libraries_not_compared",
+                     {.nodes = std::vector<std::string>(),
+                      .summary = "The second library could be slower without it showing"})};
+    return outcome;
+  }
+  outcome.findings = {make_finding(
       "libraries_compared",
       {.summary = fmt::format("The second library is not measurably slower in {}, {} of "
                               "them too noisy to show a loss of {:g}%",
                               count_of(comparison.compared, "comparison"), comparison.too_noisy,
-                              200 * tolerance),
+                              100 * loss_to_show(tolerance)),
        .evidence = {{"compared", comparison.compared},
                     {"too_noisy", comparison.too_noisy},
                     {"faster", comparison.changes.size()}}})};
+  return outcome;
 }
 
 double parse_tolerance(std::string_view text) {
@@ -174,16 +199,18 @@ double parse_tolerance(std::string_view text) {
 
 Report comparison_report(const Comparison& comparison) {
   Report report = start_report("compare");
-  report.run.finished = comparison.compared > 0 && !comparison.cut_short;
+  report.run.finished = comparison.compared > 0;
   report.findings = comparison.findings;
   report.coverage.not_tested = comparison.not_compared;
   return report;
 }
 
 int exit_code_of(const Comparison& comparison) {
-  if (comparison.compared == 0) return kExitBadInput;
-  if (!comparison.findings.empty()) return kExitFail;
-  return comparison.cut_short ? kExitIncomplete : kExitPass;
+  if (std::ranges::count(comparison.findings, Severity::kFail, &Finding::severity) > 0)
+    return kExitFail;
+  if (std::ranges::count(comparison.not_compared, Verdict::kIncomplete, &Gap::verdict) > 0)
+    return kExitIncomplete;
+  return comparison.compared == 0 ? kExitBadInput : kExitPass;
 }
 
 }  // namespace diag::compare

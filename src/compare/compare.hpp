@@ -8,6 +8,9 @@ namespace diag::compare {
 
 inline constexpr double kDefaultTolerance = 0.05;
 
+// A reading that could hide a loss of this size is too noisy.
+inline double loss_to_show(double tolerance) { return std::max(2 * tolerance, 0.02); }
+
 // A difference beyond both the tolerance and the noise.
 struct Change {
   std::string series;             // "all_reduce float sum, 16 ranks on 2 nodes"
@@ -29,12 +32,12 @@ struct Difference {
 struct Comparison {
   double tolerance = kDefaultTolerance;
   size_t compared = 0;          // sizes and kinds of probe that both sides measured
-  size_t too_noisy = 0;         // those where a loss of twice the tolerance would not have shown
+  size_t too_noisy = 0;         // those where `loss_to_show` would not have shown
   std::vector<Change> changes;  // slower and faster
   std::vector<Difference> differences;
-  std::vector<Gap> not_compared;  // never empty when `compared` is 0
-  bool cut_short = false;         // the new run ended before measuring all that the old one did
-  std::vector<Finding> findings;  // of kind `regression`
+  // Never empty when `compared` is 0. One with a verdict makes the comparison incomplete.
+  std::vector<Gap> not_compared;
+  std::vector<Finding> findings;  // of kind `regression`; those that only warn do not gate
 };
 
 // `tolerance` is a share of the old bandwidth.
@@ -42,9 +45,13 @@ Comparison compare(const Report& old, const Report& now, double tolerance);
 
 // Library 1 against library 0 of one report, repeat by repeat.
 Comparison library_comparison(const Report& report, double tolerance);
-// Its regressions, or else one finding: a note that there are none, or a warning that nothing
-// could be compared.
-std::vector<Finding> compare_libraries(const Report& report, double tolerance);
+
+// The same while the run goes on, for its own report.
+struct LibraryOutcome {
+  std::vector<Finding> findings;  // the regressions, or else one that says whether any would show
+  std::vector<Gap> gaps;          // those that make the run incomplete
+};
+LibraryOutcome compare_libraries(const Report& report, double tolerance);
 
 // "5%" or "5", as a share. Throws InputError, also for "0.05", which could be meant either way.
 double parse_tolerance(std::string_view text);
@@ -55,7 +62,7 @@ Report comparison_report(const Comparison& comparison);
 // Ends in a newline.
 std::string render_comparison(const Comparison& comparison, bool colour);
 
-// 1 for a regression, 2 if nothing was comparable, 3 if cut short, and otherwise 0.
+// 1 for a regression, 3 if one could hide, 2 if the sides have nothing in common, and otherwise 0.
 int exit_code_of(const Comparison& comparison);
 
 }  // namespace diag::compare

@@ -32,6 +32,11 @@ FactValues facts_of(const Report& report) {
     for (const Gpu& gpu : node.gpus) {
       add("GPU", gpu.model);
       add("GPU firmware", gpu.vbios);
+      if (!gpu.under_load || !gpu.under_load->throttle) continue;
+      auto& throttled = facts["throttled GPUs"];  // known, even if it stays empty
+      for (const std::string& reason : *gpu.under_load->throttle) {
+        throttled.insert(fmt::format("{} on {} ({})", gpu.pci, node.name, reason));
+      }
     }
     for (const RdmaDevice& device : node.rdma) {
       add("NIC firmware", device.firmware);
@@ -58,9 +63,10 @@ FactValues settings_of(const Report& report) {
 }
 
 // Of a long list, such as the nodes, only what the other side lacks.
-std::string describe_values(const std::set<std::string>& own, const std::set<std::string>& other) {
+std::string describe_values(const std::set<std::string>& own, const std::set<std::string>& other,
+                            const char* if_empty) {
   constexpr size_t kMost = 4;
-  if (own.empty()) return "unset";
+  if (own.empty()) return if_empty;
   if (own.size() <= kMost) return join({own.begin(), own.end()});
   std::vector<std::string> only;
   std::ranges::set_difference(own, other, std::back_inserter(only));
@@ -72,16 +78,18 @@ std::string describe_values(const std::set<std::string>& own, const std::set<std
 
 std::vector<Difference> differences_between(const Report& old, const Report& now) {
   std::vector<Difference> differences;
-  const auto add = [&](const std::string& what, const auto& before, const auto& after) {
+  const auto add = [&](const std::string& what, const auto& before, const auto& after,
+                       const char* if_empty) {
     if (before == after) return;
-    differences.push_back({what, describe_values(before, after), describe_values(after, before)});
+    differences.push_back(
+        {what, describe_values(before, after, if_empty), describe_values(after, before, if_empty)});
   };
   const FactValues new_facts = facts_of(now);
   for (const auto& [what, before] : facts_of(old)) {
     // A log names only the network, and a report the transports inside a node too.
     if (what == "transport" && (old.run.command == "import") != (now.run.command == "import"))
       continue;
-    if (new_facts.contains(what)) add(what, before, new_facts.at(what));
+    if (new_facts.contains(what)) add(what, before, new_facts.at(what), "none");
   }
   // A log shows only some settings, so there an absent one is unknown, not unset.
   const bool absent_is_unset = old.run.command != "import" && now.run.command != "import";
@@ -90,7 +98,7 @@ std::vector<Difference> differences_between(const Report& old, const Report& now
   for (const auto& setting : new_settings) old_settings.try_emplace(setting.first);
   for (const auto& [name, before] : old_settings) {
     const auto& after = new_settings[name];
-    if (absent_is_unset || (!before.empty() && !after.empty())) add(name, before, after);
+    if (absent_is_unset || (!before.empty() && !after.empty())) add(name, before, after, "unset");
   }
   return differences;
 }

@@ -4,12 +4,12 @@
 #include <utility>
 
 #include "base/stats.hpp"
+#include "compare/chance.hpp"
 
 // All figures are logarithms of time per byte, so that a difference is a ratio.
 namespace diag::compare {
 namespace {
 
-constexpr double kFalseAlarmRisk = 0.001;  // for a whole comparison
 constexpr size_t kFewestRepeats = 3;
 constexpr double kMedianError = 1.2533;  // of a median, over that of a mean
 
@@ -35,12 +35,6 @@ struct Estimate {
   double noise = 0;
   int sign = 0;  // +1 slower, -1 faster, 0 within tolerance or noise
 };
-
-double cost_of(const Measurement& m) {
-  // From ten seconds on, nccl-tests prints a time with two digits: 1.6e+07.
-  if (m.step == Step::kImport && m.time_us >= 1e7 && m.algbw > 0) return -std::log(m.algbw * 1e3);
-  return std::log(m.time_us) - std::log(static_cast<double>(m.bytes));
-}
 
 template <class Value>
 std::vector<double> values_of(const Samples& samples, Value value) {
@@ -115,16 +109,6 @@ Estimate estimate_cell(const CellKey& key, const std::array<Samples, 2>& sides, 
                                      ? std::ranges::min(after) - std::ranges::min(before)
                                      : estimate.slowdown;
   return estimate;
-}
-
-// How many standard errors chance exceeds with that risk.
-double critical_value(double risk, std::optional<double> freedom) {
-  double z = 0;
-  while (std::erfc(z / std::sqrt(2)) / 2 > risk) z += 0.01;
-  if (!freedom) return z;
-  // Student's t, by its series in 1 / degrees of freedom.
-  return z * (1 + (z * z + 1) / (4 * *freedom) +
-              (5 * std::pow(z, 4) + 16 * z * z + 3) / (96 * *freedom * *freedom));
 }
 
 // From differences between slowdowns that would be equal but for noise. Empty if they are too few.
@@ -252,7 +236,7 @@ void judge_series(const Series& series, const JudgeOptions& options, Comparison&
     if (cell.sign != 0 && is_confirmed(cells, i, threshold, risk)) {
       comparison.changes.push_back({series.label, cell.key.bytes, cell.key.in_place, cell.busbw[0],
                                     cell.busbw[1], std::expm1(-cell.slowdown), noise});
-    } else if (noise > 2 * options.tolerance) {
+    } else if (noise > loss_to_show(options.tolerance)) {
       ++comparison.too_noisy;
     }
   }

@@ -6,6 +6,8 @@
 // Tells a change from noise. docs/compare.md gives the method.
 namespace diag::compare {
 
+inline constexpr double kFalseAlarmRisk = 0.001;  // for a whole comparison
+
 struct JudgeOptions {
   double tolerance = kDefaultTolerance;
   size_t cells = 1;          // judged in the whole comparison, which all share one risk of error

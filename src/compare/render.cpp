@@ -14,13 +14,14 @@ std::string comparison_headline(const Comparison& comparison, bool colour) {
   if (comparison.compared == 0) return word + "\n";
   const size_t slower =
       std::ranges::count_if(comparison.changes, [](const Change& c) { return c.change < 0; });
+  // A regression of some links alone, or a new fault, changes no median.
+  if (slower == 0 && code == kExitFail) word += "  as listed below. Medians:";
   std::string text = fmt::format("{}  {} slower and {} faster of {} compared, tolerance {:g}%\n",
                                  word, slower, comparison.changes.size() - slower,
                                  comparison.compared, 100 * comparison.tolerance);
-  if (comparison.cut_short) text += "The new run did not finish.\n";
-  if (comparison.too_noisy > 0) {
+  if (comparison.too_noisy > 0 && comparison.too_noisy < comparison.compared) {
     text += fmt::format("Too noisy to show a loss of {:g}%: {} of the rest.\n",
-                        200 * comparison.tolerance, comparison.too_noisy);
+                        100 * loss_to_show(comparison.tolerance), comparison.too_noisy);
   }
   return text;
 }
@@ -42,6 +43,15 @@ std::string change_tables(const std::vector<Change>& changes) {
   return text;
 }
 
+std::string gaps_text(std::string_view title, const std::vector<Gap>& gaps, bool required) {
+  std::string text;
+  for (const Gap& gap : gaps) {
+    if (gap.verdict.has_value() != required) continue;
+    text += printable(fmt::format("  {}: {}", gap.what, gap.reason)) + "\n";
+  }
+  return text.empty() ? "" : fmt::format("\n{}\n{}", title, text);
+}
+
 }  // namespace
 
 std::string render_comparison(const Comparison& comparison, bool colour) {
@@ -50,16 +60,13 @@ std::string render_comparison(const Comparison& comparison, bool colour) {
   for (const Finding& finding : comparison.findings) {
     text += "  " + printable(finding.summary) + "\n";
   }
+  text += gaps_text("A regression could hide in", comparison.not_compared, true);
   if (!comparison.differences.empty()) text += "\nAlso changed\n";
   for (const auto& [what, before, after] : comparison.differences) {
     text += printable(fmt::format("  {}: {} -> {}", what, before, after)) + "\n";
   }
   text += change_tables(comparison.changes);
-  if (!comparison.not_compared.empty()) text += "\nNot compared\n";
-  for (const Gap& gap : comparison.not_compared) {
-    text += printable(fmt::format("  {}: {}", gap.what, gap.reason)) + "\n";
-  }
-  return text;
+  return text + gaps_text("Not compared", comparison.not_compared, false);
 }
 
 }  // namespace diag::compare

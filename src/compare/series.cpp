@@ -1,5 +1,8 @@
 #include "compare/series.hpp"
 
+#include <cmath>
+#include <set>
+
 #include "collective/collective.hpp"
 
 namespace diag::compare {
@@ -19,11 +22,26 @@ std::string series_label(const Measurement& m, const Shape& shape) {
 
 // Retests are left out: they pick what looked odd, or run with a feature turned off.
 bool is_comparable(const Measurement& m) {
-  return (is_sweep(m.step) || is_survey(m.step) || m.step == Step::kWindow) && m.bytes > 0 &&
-         m.time_us > 0;
+  return (is_sweep(m.step) || is_survey(m.step) || m.step == Step::kWindow) && is_timed(m);
+}
+
+std::set<Step> steps_on_side(const Series& series, size_t side) {
+  std::set<Step> steps;
+  for (const auto& [key, sides] : series.cells) {
+    for (const Measurement* m : sides[side]) steps.insert(m->step);
+  }
+  return steps;
 }
 
 }  // namespace
+
+bool is_timed(const Measurement& m) { return m.bytes > 0 && m.time_us > 0; }
+
+double cost_of(const Measurement& m) {
+  // From ten seconds on, nccl-tests prints a time with two digits: 1.6e+07.
+  if (m.step == Step::kImport && m.time_us >= 1e7 && m.algbw > 0) return -std::log(m.algbw * 1e3);
+  return std::log(m.time_us) - std::log(static_cast<double>(m.bytes));
+}
 
 Matched match_series(const Side& old, const Side& now) {
   std::map<std::string, Series> all;
@@ -37,22 +55,35 @@ Matched match_series(const Side& old, const Side& now) {
       series.cells[key][side == &now ? 1 : 0].push_back(m);
     }
   }
+  std::set<Step> new_steps;
+  for (const Measurement* m : now.samples) new_steps.insert(m->step);
   Matched matched;
   for (auto& [label, series] : all) {
+    const std::set<Step> old_steps = steps_on_side(series, 0);
+    // A world sweep ends when its time is up, so its last sizes differ from run to run.
+    const bool sized_by_time = now.report.run.finished && old_steps.contains(Step::kWorld) &&
+                               steps_on_side(series, 1).contains(Step::kWorld);
+    // A step takes some shapes only of what looked odd, such as a node's GPUs in pairs.
+    const bool by_choice = std::ranges::any_of(
+        old_steps, [&](Step step) { return is_survey(step) && new_steps.contains(step); });
     const size_t only_old =
         std::erase_if(series.cells, [](const auto& cell) { return cell.second[1].empty(); });
     const size_t only_new =
         std::erase_if(series.cells, [](const auto& cell) { return cell.second[0].empty(); });
-    matched.new_side_lacks_some |= only_old > 0;
+    const auto add_gap = [&, &what = label](const std::string& reason, bool required) {
+      matched.unmatched.push_back({what, reason});
+      if (required) matched.unmatched.back().verdict = Verdict::kIncomplete;
+    };
     if (series.cells.empty()) {
-      matched.unmatched.push_back({label, only_new == 0   ? "only the old run has it"
-                                          : only_old == 0 ? "only the new run has it"
-                                                          : "the runs have no size in common"});
+      add_gap(only_new == 0   ? "only the old run has it"
+              : only_old == 0 ? "only the new run has it"
+                              : "the runs have no size in common",
+              only_old > 0 && !by_choice);
       continue;
     }
     if (only_old > 0) {
-      matched.unmatched.push_back(
-          {label, "the new run lacks " + count_of(only_old, "reading") + " of the old one"});
+      add_gap("the new run lacks " + count_of(only_old, "reading") + " of the old one",
+              !sized_by_time);
     }
     matched.series.push_back(std::move(series));
   }

@@ -29,10 +29,14 @@ struct Side {
 
 struct Matched {
   std::vector<Series> series;  // only the cells that both sides have
-  std::vector<Gap> unmatched;
-  bool new_side_lacks_some = false;
+  std::vector<Gap> unmatched;  // with a verdict where the new side should have had it
 };
 
 Matched match_series(const Side& old, const Side& now);
+
+// Whether it has a size and a time.
+bool is_timed(const Measurement& m);
+// The logarithm of its time per byte, so that a difference is a ratio.
+double cost_of(const Measurement& m);
 
 }  // namespace diag::compare

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ctime>
+
 #include "report/report.hpp"
 
 // Each result ends in a newline, unless it is empty.
@@ -12,5 +14,7 @@ std::string render_junit(const Report& report);
 std::string render_prometheus(const Report& report);
 // The nodes to drain, one a line. A shell takes each line as one word, and never as an option.
 std::string render_suspects(const Report& report);
+// For standard error: why that list may not be the whole of today's truth.
+std::string render_suspects_caveats(const Report& report, std::time_t now);
 
 }  // namespace diag::render

@@ -5,6 +5,7 @@
 #include "render/layouts.hpp"
 #include "render/markup.hpp"
 #include "render/readings.hpp"
+#include "render/standing.hpp"
 #include "render/summary.hpp"
 #include "report/verdict.hpp"
 
@@ -13,12 +14,31 @@ namespace {
 
 constexpr size_t kMostPageNames = 64;
 
-std::string findings_html(const Report& report) {
-  constexpr size_t kMostOpen = 2;
+std::string bounding_gaps_html(const Report& report) {
   std::string html;
-  size_t shown = 0;
+  for (const Gap* gap : bounding_gaps(report)) {
+    const std::string nodes = gap->nodes ? describe_nodes(*gap->nodes, kMostPageNames) : "";
+    html += fmt::format("<p><span class=\"badge {0}\">{0}</span> Not tested: {1}{2}</p>\n",
+                        name_of(*gap->verdict), escape_markup(describe_gap(*gap)),
+                        nodes.empty() ? "" : " (" + escape_markup(nodes) + ")");
+  }
+  return html;
+}
+
+std::string nodes_html(const Report& report) {
+  std::string html;
+  for (const auto& [verdict, names] : nodes_by_verdict(report)) {
+    html += fmt::format("<p><span class=\"badge {0}\">{0}</span> {1}</p>\n", name_of(verdict),
+                        escape_markup(describe_nodes(names, SIZE_MAX)));
+  }
+  return html.empty() ? "<p>The report lists no node.</p>" : html;
+}
+
+// Only notes start folded, since what is folded does not print.
+std::string findings_html(const Report& report) {
+  std::string html;
   for (const Finding* finding : findings_by_severity(report)) {
-    const bool open = finding->severity != Severity::kInfo && shown++ < kMostOpen;
+    const bool open = finding->severity != Severity::kInfo;
     html += fmt::format(
         R"(<details class="finding"{0}><summary><span class="badge {1}">{1}</span> {2}</summary><dl>)",
         open ? " open" : "", name_of(finding->severity), escape_markup(finding->summary));
@@ -49,10 +69,9 @@ std::string headlines_html(const Report& report) {
 }
 
 std::string coverage_html(const Coverage& coverage) {
-  const std::string tested = coverage_sentence(coverage);
-  std::string html = tested.empty() ? "" : "<p>Tested " + tested + ".</p>";
+  std::string html;
   for (const Gap& gap : coverage.not_tested) {
-    html += "<p>Not tested: " + escape_markup(gap.what + ": " + gap.reason) + "</p>\n";
+    html += "<p>Not tested: " + escape_markup(describe_gap(gap)) + "</p>\n";
   }
   return html.empty() ? "<p>The report lists nothing as untested.</p>" : html;
 }
@@ -84,11 +103,14 @@ std::string render_html(const Report& report) {
 <style>{style}</style>
 <h1><span class="badge {verdict}">{verdict}</span> {sentence}</h1>
 <p class="quiet">{run}, {started}</p>
+<p>{tested}</p>
 {drain}
+{gaps}
 <div class="top">
-<section><h2>Findings</h2><div class="scroll">{findings}</div></section>
+<section><h2>Findings</h2>{findings}</section>
 <section id="first-map"><noscript>The charts need JavaScript.</noscript></section>
 </div>
+<section><h2>Nodes</h2>{nodes}</section>
 <section id="maps" hidden><h2>Node by node</h2></section>
 <section><h2>Bus bandwidth</h2>{headlines}</section>
 <section id="sizes" hidden><h2>Bandwidth against size</h2></section>
@@ -103,9 +125,11 @@ std::string render_html(const Report& report) {
       fmt::arg("sentence", verdict_sentence(report)),
       fmt::arg("run", escape_markup(run_sentence(report))),
       fmt::arg("started", escape_markup(report.run.started_at)),
-      fmt::arg("drain", drain.empty() ? ""
-                                      : "<p><b>Nodes to drain:</b> " +
-                                            escape_markup(join_some(drain, 16)) + "</p>"),
+      fmt::arg("drain", drain.empty()
+                            ? ""
+                            : "<p><b>Nodes to drain:</b> " + escape_markup(join(drain)) + "</p>"),
+      fmt::arg("tested", coverage_sentence(report.coverage)),
+      fmt::arg("gaps", bounding_gaps_html(report)), fmt::arg("nodes", nodes_html(report)),
       fmt::arg("findings", findings_html(report)), fmt::arg("headlines", headlines_html(report)),
       fmt::arg("coverage", coverage_html(report.coverage)),
       fmt::arg("layouts", layouts_html(report)), fmt::arg("data", page_data(report)),

@@ -210,6 +210,11 @@ function drawChart(sectionId, chart, unit, axis) {
   });
 }
 
+// What is folded does not print.
+addEventListener("beforeprint", () => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+});
+
 drawMaps();
 for (const chart of data.sizes) {
   drawChart("sizes", chart, "GB/s", {

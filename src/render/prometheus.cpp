@@ -1,7 +1,6 @@
-#include <ctime>
-
 #include "base/text.hpp"
 #include "render/formats.hpp"
+#include "render/standing.hpp"
 #include "render/summary.hpp"
 #include "report/verdict.hpp"
 
@@ -41,23 +40,42 @@ std::string finding_gauges(const Report& report) {
     findings[label_text({{"severity", name_of(severity)}})] =
         std::ranges::count(report.findings, severity, &Finding::severity);
   }
+  Gauge by_id;
   Gauge suspects;
+  Gauge affected;
   for (const Finding& finding : report.findings) {
+    const auto with_finding = [&](Labels labels) {
+      labels.insert(labels.end(), {{"id", finding.id},
+                                   {"kind", name_of(finding.kind)},
+                                   {"scope", name_of(finding.scope)},
+                                   {"severity", name_of(finding.severity)},
+                                   {"remedy", name_of(remedy_of(finding))}});
+      return label_text(labels);
+    };
+    ++by_id[with_finding({})];
     for (const Suspect& suspect : finding.suspects) {
-      suspects[label_text({{"node", suspect.node},
-                           {"gpu", suspect.gpu.value_or("")},
-                           {"nic", suspect.nic.value_or("")},
-                           {"id", finding.id},
-                           {"kind", name_of(finding.kind)},
-                           {"scope", name_of(finding.scope)},
-                           {"severity", name_of(finding.severity)}})] = 1;
+      suspects[with_finding({{"node", suspect.node},
+                             {"gpu", suspect.gpu.value_or("")},
+                             {"nic", suspect.nic.value_or("")}})] = 1;
     }
+    if (!finding.nodes) continue;
+    for (const std::string& node : *finding.nodes) affected[with_finding({{"node", node}})] = 1;
+  }
+  return gauge_text("verdict", "1 for the report's verdict, and 0 for the others.", verdicts) +
+         gauge_text("findings", "Findings of each severity.", findings) +
+         gauge_text("finding", "Findings of each id and remedy.", by_id) +
+         gauge_text("suspect", "1 for each part that a finding names.", suspects) +
+         gauge_text("affected", "1 for each node that shares a finding's error.", affected);
+}
+
+std::string node_gauges(const Report& report) {
+  Gauge verdicts;
+  for (const auto& [node, verdict] : node_verdicts(report)) {
+    verdicts[label_text({{"node", node}, {"verdict", name_of(verdict)}})] = 1;
   }
   Gauge drain;
   for (const auto& node : nodes_to_drain(report)) drain[label_text({{"node", node}})] = 1;
-  return gauge_text("verdict", "1 for the report's verdict, and 0 for the others.", verdicts) +
-         gauge_text("findings", "Findings of each severity.", findings) +
-         gauge_text("suspect", "1 for each part that a finding names.", suspects) +
+  return gauge_text("node_verdict", "1 for each node, with its verdict.", verdicts) +
          gauge_text("drain", "1 for each node that a fault singles out.", drain);
 }
 
@@ -92,11 +110,18 @@ std::string run_gauges(const Report& report) {
   add("nodes", report.coverage.nodes);
   add("nics", report.coverage.nics);
   add("paths", report.coverage.paths);
-  Gauge started;
-  if (std::tm time{}; strptime(report.run.started_at.c_str(), "%Y-%m-%dT%H:%M:%SZ", &time)) {
-    started[""] = timegm(&time);
+  Gauge gaps;
+  for (const Verdict verdict : {Verdict::kIncomplete, Verdict::kWarn}) {
+    gaps[label_text({{"verdict", name_of(verdict)}})] =
+        std::ranges::count(report.coverage.not_tested, verdict, &Gap::verdict);
   }
+  Gauge visible;
+  if (const auto loss = report.coverage.smallest_visible_loss) visible[""] = *loss;
+  Gauge started;
+  if (const auto start = start_time_of(report)) started[""] = *start;
   return gauge_text("tested_ratio", "The share that was tested.", tested) +
+         gauge_text("gaps", "Checks not made, by the best verdict that they allow.", gaps) +
+         gauge_text("smallest_visible_loss_ratio", "The least loss that would show.", visible) +
          gauge_text("start_time_seconds", "When the run started, in Unix time.", started) +
          gauge_text("duration_seconds", "How long the run took.", {{"", report.run.duration_s}});
 }
@@ -104,7 +129,8 @@ std::string run_gauges(const Report& report) {
 }  // namespace
 
 std::string render_prometheus(const Report& report) {
-  return finding_gauges(report) + bandwidth_gauges(report) + run_gauges(report);
+  return finding_gauges(report) + node_gauges(report) + bandwidth_gauges(report) +
+         run_gauges(report);
 }
 
 }  // namespace diag::render

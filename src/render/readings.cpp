@@ -29,7 +29,8 @@ std::string describe_value(const Json& value, size_t most) {
   return value.is_object() ? "{" + join_some(items, 2 * most) + "}" : join_some(items, most);
 }
 
-// Each {} takes the value at one of the paths. It is used only if the evidence has them all.
+// Each {} takes the value at one of the paths, as a percentage if the path starts with %. It is
+// used only if the evidence has them all.
 struct Wording {
   const char* text;
   std::vector<const char*> paths;
@@ -37,6 +38,13 @@ struct Wording {
 
 // Of the wordings that start with the same path, only the first that fits is used.
 const std::vector<Wording> kWordings = {
+    {"{1} of its {0} readings were low, against {2} of {3} elsewhere",
+     {"/readings", "/low_readings", "/other_low_readings", "/other_readings"}},
+    {"{1} of the healthy rate in effect, and {0} at its lowest", {"%/lowest_share", "%/share"}},
+    {"{} of its packets were sent again", {"%/retransmitted_share"}},
+    {"a loss under {} could hide in the noise", {"%/smallest_visible_loss"}},
+    {"{} GB/s, against {} predicted from the pairs ({})",
+     {"/busbw", "/predicted_busbw", "%/share"}},
     {"{} GB/s, against a floor of {}", {"/busbw", "/floor_busbw"}},
     {"{} GB/s, against {} on its peers and {} by its link rate",
      {"/busbw", "/reference_busbw", "/expected_busbw"}},
@@ -63,9 +71,12 @@ std::optional<std::string> fill_in(const Wording& wording, const Json& evidence)
   constexpr size_t kMostItems = 4;
   fmt::dynamic_format_arg_store<fmt::format_context> values;
   for (const char* path : wording.paths) {
-    const Json::json_pointer pointer(path);
+    const bool percent = path[0] == '%';
+    const Json::json_pointer pointer(percent ? path + 1 : path);
     if (!evidence.is_object() || !evidence.contains(pointer)) return std::nullopt;
-    values.push_back(describe_value(evidence[pointer], kMostItems));
+    const Json& value = evidence[pointer];
+    values.push_back(percent && value.is_number() ? format_percent(value.get<double>())
+                                                  : describe_value(value, kMostItems));
   }
   return fmt::vformat(wording.text, values);
 }

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "render/text.hpp"
 #include "report/io.hpp"
+#include "report/previous.hpp"
 #include "report/verdict.hpp"
 
 namespace diag::render {
@@ -13,6 +14,7 @@ namespace diag::render {
 ReportFile::ReportFile(std::string path, const Report& report) : path_(std::move(path)) {
   if (path_ == "-") return;
   try {
+    keep_previous_report(path_, report.run.command);
     write_atomically(path_, to_json_text(report));
   } catch (const std::system_error& error) {
     if (error.code().value() != ENOSPC && error.code().value() != EDQUOT) {

@@ -25,15 +25,16 @@ int prominence(const Headline& headline) {
   return headline.operation == "all_reduce" || headline.operation == "alltoall" ? 2 : 3;
 }
 
-size_t count_findings(const Report& report, Severity severity) {
-  return std::ranges::count(report.findings, severity, &Finding::severity);
-}
-
 }  // namespace
 
 std::string format_figure(double value) {
   return std::abs(value) >= 1000 && std::abs(value) < 1e15 ? fmt::format("{:.0f}", value)
                                                            : fmt::format("{:.4g}", value);
+}
+
+std::string format_percent(double share) {
+  // Nearly all is not all.
+  return fmt::format("{:.3g}%", 100 * (share < 1 ? std::min(share, 0.999) : share));
 }
 
 std::vector<Headline> headlines_of(const Report& report) {
@@ -85,16 +86,6 @@ std::string expectation_of(const Headline& headline) {
                      100 * headline.busbw / *headline.expected_busbw);
 }
 
-std::string verdict_sentence(const Report& report) {
-  const size_t faults = count_findings(report, Severity::kFail);
-  const size_t warnings = count_findings(report, Severity::kWarn);
-  std::string text = faults > 0 ? count_of(faults, "fault") + " found" : "no fault found";
-  if (warnings > 0) text += ", " + count_of(warnings, "warning");
-  if (report.run.finished) return text;
-  return fmt::format("{}, {} {} did not finish", text, faults > 0 ? "and" : "but",
-                     report.run.command == "import" ? "a test" : "the run");
-}
-
 std::string run_sentence(const Report& report) {
   const Run& run = report.run;
   std::vector<std::string> parts;
@@ -116,19 +107,6 @@ std::string run_sentence(const Report& report) {
   return join(parts);
 }
 
-std::string coverage_sentence(const Coverage& coverage) {
-  std::vector<std::string> parts;
-  const auto add = [&](const std::optional<TestedCount>& share, const char* noun) {
-    if (!share || share->total == 0) return;
-    parts.push_back(fmt::format("{} of {}", share->tested, count_of(share->total, noun)));
-  };
-  add(coverage.nodes, "node");
-  // A lone node has no use for its NICs, and the gaps say so.
-  if (!coverage.nodes || coverage.nodes->total > 1) add(coverage.nics, "NIC");
-  add(coverage.paths, "path");
-  return join(parts);
-}
-
 std::vector<const Finding*> findings_by_severity(const Report& report) {
   std::vector<const Finding*> sorted;
   for (const Severity severity : {Severity::kFail, Severity::kWarn, Severity::kInfo}) {
@@ -137,6 +115,11 @@ std::vector<const Finding*> findings_by_severity(const Report& report) {
     }
   }
   return sorted;
+}
+
+std::string describe_nodes(const std::vector<std::string>& nodes, size_t most) {
+  if (nodes.size() < 2) return join(nodes);
+  return count_of(nodes.size(), "node") + ": " + join_some(nodes, most);
 }
 
 std::string place_of(const Finding& finding, size_t most) {
@@ -152,7 +135,8 @@ std::string place_of(const Finding& finding, size_t most) {
   if (finding.direction.value_or(Direction::kBoth) != Direction::kBoth && !text.empty()) {
     text += ", direction " + name_of(*finding.direction);
   }
-  return text;
+  if (!finding.nodes || finding.nodes->empty()) return text;
+  return (text.empty() ? "" : text + "; ") + describe_nodes(*finding.nodes, most);
 }
 
 }  // namespace diag::render

@@ -25,19 +25,19 @@ std::string label_of(const Headline& headline);
 // "48.5 (97%)", or empty.
 std::string expectation_of(const Headline& headline);
 
-// "2 faults found".
-std::string verdict_sentence(const Report& report);
 // "2 nodes, 16 ranks, nccl 2.28.9, 94 s".
 std::string run_sentence(const Report& report);
-// "2 of 2 nodes, 16 of 16 NICs", or empty.
-std::string coverage_sentence(const Coverage& coverage);
 
 // Worst first, and otherwise in the report's order.
 std::vector<const Finding*> findings_by_severity(const Report& report);
-// "node05 (rank 11, NIC mlx5_3)", or a boundary's sides. Lists stop at `most` names.
+// "3 nodes: a, b, c", one name alone, or empty. The list stops at `most` names.
+std::string describe_nodes(const std::vector<std::string>& nodes, size_t most);
+// "node05 (rank 11, NIC mlx5_3)", a boundary's sides, or the nodes that share an error.
 std::string place_of(const Finding& finding, size_t most);
 
 // Three or four significant digits, and no exponent for usual values.
 std::string format_figure(double value);
+// "4%" for 0.04.
+std::string format_percent(double share);
 
 }  // namespace diag::render

@@ -1,5 +1,6 @@
+#include "base/text.hpp"
 #include "render/formats.hpp"
-#include "render/summary.hpp"
+#include "render/standing.hpp"
 #include "report/verdict.hpp"
 
 namespace diag::render {
@@ -15,6 +16,18 @@ std::string render_suspects(const Report& report) {
     }
     if (!node.empty()) text += '\n';
   }
+  return text;
+}
+
+std::string render_suspects_caveats(const Report& report, std::time_t now) {
+  std::string text;
+  const auto say = [&](const std::string& line) { text += "nccl-diag: " + printable(line) + "\n"; };
+  if (const std::string why = why_incomplete(report); !why.empty()) {
+    say(fmt::format("the report is {}: {}, so a faulty node may be missing from this list",
+                    report.run.finished ? "incomplete" : "unfinished and incomplete", why));
+  }
+  if (report.run.command == "facts") say("the report holds one node's facts: no traffic was sent");
+  if (const std::string age = age_notice(report, now); !age.empty()) say(age);
   return text;
 }
 

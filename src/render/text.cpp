@@ -5,6 +5,7 @@
 #include "base/process.hpp"
 #include "base/text.hpp"
 #include "render/readings.hpp"
+#include "render/standing.hpp"
 #include "render/summary.hpp"
 #include "report/verdict.hpp"
 
@@ -13,7 +14,9 @@ namespace {
 
 // In lines. With these, a report with no warning or fault takes at most 24.
 constexpr size_t kMostNoteLines = 3;
-constexpr size_t kMostHeadlines = 10;
+constexpr size_t kOpeningAndHeadlineLines = 12;
+constexpr size_t kFewestHeadlineLines = 4;
+constexpr size_t kMostBoundingGapLines = 24;
 constexpr size_t kMostGapLines = 4;
 constexpr size_t kMostValueLines = 4;
 constexpr size_t kMostNames = 12;
@@ -42,18 +45,24 @@ std::string hanging(const std::string& lead, size_t indent, const std::string& t
   return lead + join(lines, "\n" + std::string(indent, ' ')) + "\n";
 }
 
+std::string labelled(std::string_view label, const std::string& value, size_t most_lines) {
+  return hanging(fmt::format("  {:<10}", label), 12, value, most_lines);
+}
+
 class TextWriter {
  public:
   TextWriter(const Report& report, TextStyle style) : report_(report), style_(style) {}
 
   std::string write() const {
-    const std::string verdict = name_of(verdict_of(report_));
-    std::string text =
-        hanging(badge(verdict, style_.colour) + "  ", verdict.size() + 2,
-                fmt::format("{} ({})", verdict_sentence(report_), run_sentence(report_)));
+    std::string text = opening_text();
+    const size_t opening_lines = std::min<size_t>(std::ranges::count(text, '\n'),
+                                                  kOpeningAndHeadlineLines - kFewestHeadlineLines);
     const std::vector<std::string> drain = nodes_to_drain(report_);
     if (!drain.empty())
       text += hanging("Nodes to drain: ", 16, join_some(drain, limit(kMostNames)));
+    // What decided the verdict comes first.
+    const bool failed = verdict_of(report_) == Verdict::kFail;
+    if (!failed) text += bounding_gaps_text();
     std::vector<std::string> notes;
     for (const Finding* finding : findings_by_severity(report_)) {
       if (finding->severity != Severity::kInfo || style_.verbose) {
@@ -63,8 +72,9 @@ class TextWriter {
             hanging(lead_of(*finding), kBadgeWidth, finding->summary, kMostNoteLines - 1));
       }
     }
+    if (failed) text += bounding_gaps_text();
     if (!notes.empty()) text += "\n" + first_entries(notes, kMostNoteLines);
-    return text + bandwidth_text() + coverage_text();
+    return text + bandwidth_text(kOpeningAndHeadlineLines - opening_lines) + other_gaps_text();
   }
 
  private:
@@ -88,11 +98,44 @@ class TextWriter {
     return text;
   }
 
+  std::string opening_text() const {
+    const std::string verdict = name_of(verdict_of(report_));
+    std::string text =
+        hanging(badge(verdict, style_.colour) + "  ", verdict.size() + 2,
+                fmt::format("{} ({})", verdict_sentence(report_), run_sentence(report_)), limit(3));
+    const auto add = [&](std::string_view lead, const std::string& line, size_t most_lines) {
+      if (!line.empty()) text += hanging(std::string(lead), lead.size(), line, most_lines);
+    };
+    add("", coverage_sentence(report_.coverage), SIZE_MAX);
+    if (style_.now) add("Note: ", age_notice(report_, *style_.now), 1);
+    std::vector<std::string> tallies;
+    for (const auto& [its_verdict, names] : nodes_by_verdict(report_)) {
+      tallies.push_back(fmt::format("{} {}", names.size(), name_of(its_verdict)));
+      if (its_verdict == NodeVerdict::kPass && !style_.verbose) continue;
+      tallies.back() += " (" + join_some(names, limit(kMostNames)) + ")";
+    }
+    add("Nodes: ", join(tallies), SIZE_MAX);
+    return text;
+  }
+
+  std::string bounding_gaps_text() const {
+    std::vector<std::string> entries;
+    for (const Gap* gap : bounding_gaps(report_)) {
+      const std::string verdict = name_of(*gap->verdict);
+      entries.push_back(hanging(badge(verdict, style_.colour) + "  ", verdict.size() + 2,
+                                "Not tested: " + describe_gap(*gap), limit(kMostValueLines)));
+      if (!gap->nodes || gap->nodes->empty()) continue;
+      entries.back() +=
+          labelled("Where", describe_nodes(*gap->nodes, limit(kMostNames)), limit(kMostValueLines));
+    }
+    return entries.empty() ? "" : "\n" + first_entries(entries, kMostBoundingGapLines);
+  }
+
   std::string finding_text(const Finding& finding) const {
     std::string text = "\n" + hanging(lead_of(finding), kBadgeWidth,
                                       fmt::format("{} [{}]", finding.summary, finding.id));
     const auto add = [&](std::string_view label, const std::string& value, size_t most_lines) {
-      if (!value.empty()) text += hanging(fmt::format("  {:<10}", label), 12, value, most_lines);
+      if (!value.empty()) text += labelled(label, value, most_lines);
     };
     add("Where", place_of(finding, limit(kMostNames)), limit(kMostValueLines));
     const auto evidence = style_.verbose ? evidence_of(finding, kMostNames) : readings_of(finding);
@@ -104,7 +147,7 @@ class TextWriter {
     return text;
   }
 
-  std::string bandwidth_text() const {
+  std::string bandwidth_text(size_t most_lines) const {
     const std::vector<Headline> headlines = headlines_of(report_);
     if (headlines.empty()) return "";
     size_t width = 20;
@@ -122,16 +165,14 @@ class TextWriter {
     }
     return fmt::format("\n{:<{}} {:>9} {:>9}{}\n", "Bus bandwidth, GB/s", width + 2, "median",
                        "lowest", any_expected ? "  expected" : "") +
-           first_entries(lines, kMostHeadlines);
+           first_entries(lines, most_lines);
   }
 
-  std::string coverage_text() const {
-    std::string text;
-    const std::string tested = coverage_sentence(report_.coverage);
-    if (!tested.empty()) text += "Tested " + tested + "\n";
+  std::string other_gaps_text() const {
     std::map<std::string, std::vector<std::string>> by_reason;
     std::vector<std::string> reasons;
     for (const Gap& gap : report_.coverage.not_tested) {
+      if (gap.verdict) continue;
       if (!by_reason.contains(gap.reason)) reasons.push_back(gap.reason);
       by_reason[gap.reason].push_back(gap.what);
     }
@@ -141,8 +182,7 @@ class TextWriter {
       entries.push_back(hanging("  ", 4, join_some(by_reason[reason], limit(3)) + ": " + reason,
                                 limit(kMostGapLines - 1)));
     }
-    if (!entries.empty()) text += "Not tested\n" + first_entries(entries, kMostGapLines);
-    return text.empty() ? "" : "\n" + text;
+    return entries.empty() ? "" : "\nNot tested\n" + first_entries(entries, kMostGapLines);
   }
 
   const Report& report_;

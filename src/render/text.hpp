@@ -1,15 +1,19 @@
 #pragma once
 
+#include <ctime>
+
 #include "report/report.hpp"
 
 namespace diag::render {
 
 struct TextStyle {
   bool colour = false;
-  bool verbose = false;  // all the evidence, notes, bandwidths and gaps
+  bool verbose = false;            // all the evidence, notes, bandwidths and gaps
+  std::optional<std::time_t> now;  // given for a report that may be old
 };
 
-// The verdict, the findings, the headline bandwidths, and what was not tested. Ends in a newline.
+// The verdict and what bounds it, the findings, the headline bandwidths, and what else was not
+// tested. Ends in a newline.
 std::string render_text(const Report& report, TextStyle style = {});
 
 // Whether the descriptor is a terminal whose user has not turned colour off with NO_COLOR.

@@ -95,4 +95,16 @@ void append_compact_json(std::string& out, std::string_view json) {
   }
 }
 
+std::string set_off_inner_verdicts(std::string_view json) {
+  constexpr std::string_view kKey = "\"verdict\":";
+  std::string out;
+  for (size_t at = json.find(kKey); at != json.npos; at = json.find(kKey)) {
+    out += json.substr(0, at + kKey.size());
+    out += ' ';
+    json.remove_prefix(at + kKey.size());
+  }
+  out += json;
+  return out;
+}
+
 }  // namespace diag

@@ -26,4 +26,8 @@ std::pair<std::string_view, std::string_view> split_json_member(std::string_view
 // Without white space, and with the controls that JSON allows in strings escaped for a terminal.
 void append_compact_json(std::string& out, std::string_view json);
 
+// Scripts, such as copies of the Slurm example of 0.1.0, search a report for "verdict":"pass". A
+// space after the colon keeps a node's or a gap's verdict from matching.
+std::string set_off_inner_verdicts(std::string_view json);
+
 }  // namespace diag

@@ -120,6 +120,11 @@ std::vector<T> read_list(const Members& members, const char* key,
 }
 
 void check_values(Report& report) {
+  for (const Gap& gap : report.coverage.not_tested) {
+    if (gap.verdict != Verdict::kPass && gap.verdict != Verdict::kFail) continue;
+    throw InputError(fmt::format("a gap's verdict must be warn or incomplete, but is {}",
+                                 name_of(*gap.verdict)));
+  }
   std::ranges::sort(report.ranks, {}, &Rank::rank);
   for (size_t i = 0; i < report.ranks.size(); ++i) {
     if (std::cmp_equal(report.ranks[i].rank, i)) continue;
@@ -143,8 +148,13 @@ void check_values(Report& report) {
 // The worse of the stated verdict and the findings holds, so that no edit turns a fault into a
 // pass.
 void keep_stated_verdict(Report& report, Verdict stated) {
-  if (stated == Verdict::kIncomplete) report.run.finished = false;
   const Verdict derived = verdict_of(report);
+  if (stated == Verdict::kIncomplete && (derived == Verdict::kPass || derived == Verdict::kWarn)) {
+    report.coverage.not_tested.push_back(
+        {.what = "something that this file does not name",
+         .reason = "its verdict is incomplete, but it holds no such gap",
+         .verdict = Verdict::kIncomplete});
+  }
   const bool lost_fault = stated == Verdict::kFail && derived != Verdict::kFail;
   if (!lost_fault && !(stated == Verdict::kWarn && derived == Verdict::kPass)) return;
   report.findings.push_back(make_finding(
@@ -157,6 +167,7 @@ Report report_of(const Members& members) {
   check_schema_version(member(members, "schema_version"));
   Report report;
   Verdict stated{};
+  bool says_if_finished = false;
   for (const char* key : {"verdict", "run", "coverage"}) member(members, key);
   for (const auto& entry : members) {
     const std::string& key = entry.first;
@@ -167,9 +178,10 @@ Report report_of(const Members& members) {
       if (key == "coverage") report.coverage = json.get<Coverage>();
       if (key != "run") return;
       report.run = json.get<Run>();
-      if (!json.contains("finished")) report.run.finished = true;  // the verdict decides
+      says_if_finished = json.contains("finished");
     });
   }
+  if (!says_if_finished) report.run.finished = stated != Verdict::kIncomplete;
   report.findings = read_list<Finding>(members, "findings", {"severity", "scope", "summary"});
   report.nodes = read_list<Node>(members, "nodes", {"name"});
   report.ranks = read_list<Rank>(members, "ranks", {"rank", "node"});
@@ -178,6 +190,12 @@ Report report_of(const Members& members) {
   check_values(report);
   keep_stated_verdict(report, stated);
   return report;
+}
+
+std::string with_property(std::string_view object, const char* key, const std::string& value) {
+  Json json = Json::parse(object);
+  json[key] = value;
+  return dump(json);
 }
 
 }  // namespace
@@ -194,7 +212,21 @@ Report parse_report(std::string_view text, const std::string& name) {
 
 ExtractedReport extract_report_json(std::string_view text, const std::string& name) {
   const Report report = parse_report(text, name);
+  const auto verdicts = node_verdicts(report);
+  // A report of 0.1.0 lacks what is derived.
+  const auto completed = [&](const std::string& list, size_t i, std::string_view item) {
+    if (list == "findings") {
+      return with_property(item, "remedy", name_of(remedy_of(report.findings[i])));
+    }
+    if (list != "nodes") return std::string(item);
+    return with_property(item, "verdict", name_of(verdicts.at(report.nodes[i].name)));
+  };
   std::string json = "{";
+  const auto append = [&](std::string_view value) {
+    std::string compact;
+    append_compact_json(compact, value);
+    json += set_off_inner_verdicts(compact);
+  };
   for (const auto& [key, value] : members_of(locate_report(text))) {
     if (json.size() > 1) json += key == "verdict" ? "," : ",\n";
     append_compact_json(json, dump(key) + ":");
@@ -202,13 +234,14 @@ ExtractedReport extract_report_json(std::string_view text, const std::string& na
       json += dump(name_of(verdict_of(report)));
     } else if (value.starts_with('[')) {
       json += '[';
-      for_each_json_item(value, [&](std::string_view item) {
-        json += json.back() == '[' ? "\n" : ",\n";
-        append_compact_json(json, item);
+      size_t count = 0;
+      for_each_json_item(value, [&, &list = key](std::string_view item) {
+        json += count == 0 ? "\n" : ",\n";
+        append(completed(list, count++, item));
       });
       json += ']';
     } else {
-      append_compact_json(json, value);
+      append(value);
     }
   }
   return {json + "}\n", exit_code_of(report)};

@@ -2,6 +2,8 @@
 
 #include "base/file.hpp"
 #include "report/io.hpp"
+#include "report/json_text.hpp"
+#include "report/previous.hpp"
 #include "report/verdict.hpp"
 
 namespace diag {
@@ -15,7 +17,7 @@ void append_list(std::string& text, const char* key, const std::vector<T>& items
   for (const T& item : items) {
     if (&item != items.data()) text += ',';
     text += newline;
-    text += dump(Json(to_json(item)));
+    text += set_off_inner_verdicts(dump(Json(to_json(item))));
   }
   text += ']';
 }
@@ -28,7 +30,8 @@ std::string to_json_text(const Report& report, JsonLayout layout) {
       fmt::format(R"({{"schema_version":{},"verdict":"{}",{}"run":{})", kSchemaVersion,
                   name_of(verdict_of(report)), newline, dump(Json(report.run)));
   append_list(text, "findings", report.findings, newline);
-  text += fmt::format(",{}\"coverage\":{}", newline, dump(Json(report.coverage)));
+  text += fmt::format(",{}\"coverage\":{}", newline,
+                      set_off_inner_verdicts(dump(Json(report.coverage))));
   append_list(text, "nodes", report.nodes, newline,
               [verdicts = node_verdicts(report)](const Node& node) {
                 Json json = {{"name", node.name}, {"verdict", name_of(verdicts.at(node.name))}};
@@ -46,6 +49,7 @@ void write_report(const Report& report, const std::string& path) {
     if (path == "-") {
       write_all(STDOUT_FILENO, to_json_text(report, JsonLayout::kOneLine));
     } else {
+      keep_previous_report(path, report.run.command);
       write_atomically(path, to_json_text(report));
     }
   } catch (const std::system_error& error) {

@@ -7,6 +7,7 @@
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "launch/kubernetes/follower.hpp"
+#include "launch/kubernetes/log_line.hpp"
 #include "launch/kubernetes/outcome.hpp"
 #include "render/text.hpp"
 #include "report/io.hpp"
@@ -59,8 +60,9 @@ Report run_on_pods(LaunchJob job, const Pod& self) {
 }
 
 // Neither the volume nor the termination message may keep the report out of the log.
-void publish(const Report& report, const LaunchJob& job) {
+void publish(Report& report, const LaunchJob& job) {
   const std::string& path = job.report_path;
+  const std::string log_line = fit_to_log_line(report, path);
   try {
     if (path != "-") write_report(report, path);
     const Fd message(open("/dev/termination-log", O_WRONLY | O_TRUNC | O_CLOEXEC));
@@ -69,8 +71,7 @@ void publish(const Report& report, const LaunchJob& job) {
     fmt::print(stderr, "nccl-diag: {}\n", printable(error.what()));
   }
   std::fflush(stdout);
-  write_all(STDOUT_FILENO, "\n" + render::render_text(report, {.verbose = job.verbose}) +
-                               log_line_of(report, path));
+  write_all(STDOUT_FILENO, "\n" + render::render_text(report, {.verbose = job.verbose}) + log_line);
 }
 
 int lead(const LaunchJob& job, const Pod& self) {

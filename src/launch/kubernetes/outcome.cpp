@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "render/standing.hpp"
 #include "render/summary.hpp"
-#include "report/io.hpp"
 #include "report/verdict.hpp"
 
 namespace diag::launch {
@@ -28,10 +28,14 @@ Placement place_on_pods(const Pod& self, const std::vector<JoinedPod>& joined) {
   if (missing.empty()) return placement;
 
   const std::string pods = join_some(missing);
-  placement.not_tested.push_back({pods, "did not join"});
+  // Which nodes they would have had is unknown, and those that joined are none the worse.
+  const std::vector<std::string> no_nodes;
+  placement.not_tested.push_back(
+      {.what = pods, .reason = "did not join", .nodes = no_nodes, .verdict = Verdict::kIncomplete});
   placement.findings.push_back(make_finding(
       "pod_missing",
-      {.summary =
+      {.nodes = no_nodes,
+       .summary =
            fmt::format("{} did not start and join within {:g} s", pods, self.start_timeout_s),
        .evidence = {
            {"pod_indexes", indexes}, {"joined", joined.size()}, {"expected", self.count}}}));
@@ -74,38 +78,6 @@ void name_pods(Report& report, const std::vector<JoinedPod>& joined) {
   }
 }
 
-std::string log_line_of(Report report, const std::string& report_path, size_t limit_bytes) {
-  std::string line = to_json_text(report, JsonLayout::kOneLine);
-  if (line.size() <= limit_bytes) return line;
-
-  report.findings.push_back(make_finding("report_shortened", {}));
-  if (report_path != "-") {
-    report.findings.back().action = fmt::format(
-        "The whole report is {} in pod 0. It outlives the pod only on "
-        "a volume: see k8s/components/report-volume.",
-        report_path);
-  }
-  const size_t whole_bytes = line.size();
-  std::vector<std::string> left_out;
-  const auto fits_without = [&](std::initializer_list<std::string> parts) {
-    left_out.insert(left_out.end(), parts);
-    Finding& note = report.findings.back();
-    note.summary = fmt::format("The report, of {}, is too long for a pod's log. Left out here: {}",
-                               format_bytes(whole_bytes), join(left_out));
-    note.evidence = {{"left_out", left_out}, {"whole_bytes", whole_bytes}};
-    line = to_json_text(report, JsonLayout::kOneLine);
-    return line.size() <= limit_bytes;
-  };
-  report.measurements.clear();
-  if (fits_without({"measurements"})) return line;
-  report.nodes.clear();
-  report.ranks.clear();
-  if (fits_without({"nodes", "ranks"})) return line;
-  for (Finding& finding : report.findings) finding.evidence = Json::object();
-  fits_without({"evidence"});
-  return line;
-}
-
 std::string termination_message_of(const Report& report) {
   constexpr size_t kLongestLineBytes = 400;
   constexpr size_t kLastLineBytes = 80;
@@ -119,6 +91,10 @@ std::string termination_message_of(const Report& report) {
   std::string message =
       one_line(fmt::format("{}: {} ({})", name_of(verdict_of(report)),
                            render::verdict_sentence(report), render::run_sentence(report)));
+  // The first gap that bounds the verdict. Many would crowd out the findings.
+  if (const auto gaps = render::bounding_gaps(report); !gaps.empty()) {
+    message += one_line("not tested: " + render::describe_gap(*gaps[0]));
+  }
   size_t left = report.findings.size();
   for (const Finding* finding : render::findings_by_severity(report)) {
     const std::string line = one_line(

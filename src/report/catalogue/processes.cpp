@@ -44,9 +44,9 @@ constexpr auto kProcessesFindings = std::to_array<FindingType>({
      "No host came up, so none is blamed.",
      "Check this machine's network and ssh access, and that nccl-diag and Open MPI are at the same "
      "path on every host."},
-    {"pod_missing", Kind::kLost, Severity::kFail, Remedy::kRerun,
+    {"pod_missing", Kind::kLost, Severity::kWarn, Remedy::kRerun,
      "Pods did not start and join in time. They are named by index, no node is blamed, and the "
-     "rest were tested.",
+     "rest were tested. The verdict is `incomplete` at best.",
      "See `kubectl get events`: there may be too few free nodes, a slow image pull, or no route to "
      "pod 0. NCCL_DIAG_START_TIMEOUT sets the wait."},
 });

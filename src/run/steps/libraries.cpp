@@ -8,6 +8,8 @@ namespace diag::run {
 namespace {
 
 constexpr int kRepeats = 4;
+// As many again are added while a loss could hide in the noise, up to this.
+constexpr int kMostRepeats = 12;
 // The longest that one timed loop of the comparison may take.
 constexpr double kLoop_s = 0.2;
 
@@ -35,18 +37,21 @@ std::vector<Point> points_to_compare(const Report& report) {
 
 void alternate_libraries(RunContext& context,
                          const std::function<bool(int library, int repeat)>& pass) {
-  for (int repeat = 0; repeat < kRepeats; ++repeat) {
+  compare::LibraryOutcome outcome;
+  for (int repeat = 0, planned = kRepeats; repeat < planned; ++repeat) {
     // A B, then B A, so that a steady drift cancels and half the workers are kept.
     for (const int library : {repeat % 2, 1 - repeat % 2}) {
       context.announce(fmt::format("libraries: {}, repeat {} of {}",
-                                   context.options.libraries[library], repeat + 1, kRepeats));
+                                   context.options.libraries[library], repeat + 1, planned));
       if (!pass(library, repeat))
         return context.skip("the comparison of libraries", "a pass failed");
     }
+    if (repeat + 1 < planned) continue;
+    outcome = compare::compare_libraries(context.report, compare::kDefaultTolerance);
+    if (!outcome.gaps.empty()) planned = std::min(planned + kRepeats, kMostRepeats);
   }
-  for (Finding& finding : compare::compare_libraries(context.report, compare::kDefaultTolerance)) {
-    context.findings.push_back(std::move(finding));
-  }
+  std::ranges::move(outcome.findings, std::back_inserter(context.findings));
+  for (const Gap& gap : outcome.gaps) context.skip(gap);
   context.complete({Step::kLibraries});
 }
 

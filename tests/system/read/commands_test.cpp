@@ -24,7 +24,7 @@ TEST(Commands, ImportPipesIntoShow) {
 
 TEST(Commands, ShowFailsWhenItsOutputCannotBeWritten) {
   const Captured full = shell(R"("$0" show "$1" >/dev/full)", SOURCE_DIR "/tests/fuzz/seed.json");
-  EXPECT_NE(full.exit.code, 0);
+  EXPECT_EQ(full.exit.code, 2);
   EXPECT_THAT(full.err, HasSubstr("No space"));
 }
 

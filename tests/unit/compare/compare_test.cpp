@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "compare/chance.hpp"
 #include "report/verdict.hpp"
 #include "support/support.hpp"
 
@@ -88,7 +89,7 @@ TEST(Compare, ASingleReadingNeedsItsMedianIterationToAgree) {
   stalled.run.backend = BackendKind::kCpu;
   Report usual = world(150e3, 150e3);
   usual.run.backend = BackendKind::kCpu;
-  EXPECT_EQ(exit_code_of(compare(usual, stalled, 0.05)), 0);
+  EXPECT_EQ(exit_code_of(compare(usual, stalled, 0.05)), 3);
 }
 
 TEST(Compare, AStallInOnePlacementNeitherHidesALossNorMakesOne) {
@@ -106,8 +107,8 @@ TEST(Compare, AStallInOnePlacementNeitherHidesALossNorMakesOne) {
   };
   const Report stalled = bench({{{229, 37}, {151, 5}}});
   EXPECT_EQ(exit_code_of(compare(stalled, bench({{{168, 3}, {168, 5}}}), 0.05)), 1);
-  EXPECT_EQ(exit_code_of(compare(stalled, bench({{{169, 33}, {183, 20}}}), 0.05)), 0);
-  EXPECT_EQ(exit_code_of(compare(bench({{{151, 4}, {152, 4}}}), stalled, 0.05)), 0);
+  EXPECT_EQ(exit_code_of(compare(stalled, bench({{{169, 33}, {183, 20}}}), 0.05)), 3);
+  EXPECT_THAT(compare(bench({{{151, 4}, {152, 4}}}), stalled, 0.05).findings, IsEmpty());
 }
 
 TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
@@ -121,11 +122,13 @@ TEST(Compare, NoisySweepsOfAnUnchangedClusterRarelyRaiseAnAlarm) {
   for (int i = 0; i < 200; ++i) {
     // In a list, because compilers evaluate a call's arguments in different orders.
     const std::array runs = {noisy(1), noisy(1), noisy(1), noisy(1.25)};
-    alarms += exit_code_of(compare(runs[0], runs[1], 0.05));
-    caught += exit_code_of(compare(runs[2], runs[3], 0.05));
+    alarms += exit_code_of(compare(runs[0], runs[1], 0.05)) == kExitFail ? 1 : 0;
+    const int slowed = exit_code_of(compare(runs[2], runs[3], 0.05));
+    EXPECT_NE(slowed, kExitPass);  // what the noise hides is incomplete
+    caught += slowed == kExitFail ? 1 : 0;
   }
   EXPECT_LE(alarms, 1);
-  EXPECT_EQ(caught, 200);
+  EXPECT_GE(caught, 198);
 }
 
 TEST(Compare, ProbesMatchAsAPopulationWhateverTheirSize) {
@@ -182,6 +185,87 @@ TEST(Compare, ANewFaultOrAnUnfinishedRunDoesNotPassTheGate) {
   EXPECT_EQ(exit_code_of(compare(steady(), stopped, 0.05)), 3);
 }
 
+TEST(Compare, ARunThatFailedBeforeMeasuringIsARegression) {
+  Report failed = two_nodes(BackendKind::kAuto);
+  failed.run.finished = false;
+  EXPECT_EQ(exit_code_of(compare(steady(1, two_nodes(BackendKind::kCpu)), failed, 0.05)), 3);
+  failed.findings.push_back({.id = "no_driver", .summary = "No driver"});
+  const Comparison comparison = compare(steady(), failed, 0.05);
+  EXPECT_EQ(exit_code_of(comparison), 1);
+  EXPECT_THAT(render_comparison(comparison, false), HasSubstr("this fault: No driver"));
+}
+
+TEST(Compare, IsIncompleteIfEverySizeIsTooNoisy) {
+  Report small = steady(1, two_nodes(BackendKind::kCpu));
+  small.measurements.resize(8);
+  const Comparison comparison = compare(small, small, 0.05);
+  EXPECT_EQ(exit_code_of(comparison), 3);
+  EXPECT_EQ(verdict_of(comparison_report(comparison)), Verdict::kIncomplete);
+  EXPECT_THAT(render_comparison(comparison, false), HasSubstr("too noisy to show a loss of 10%"));
+}
+
+TEST(Compare, IsIncompleteIfAFinishedRunLacksWhatTheOldOneSwept) {
+  Report more = steady();
+  more.measurements.push_back(timed(Step::kWorld, "alltoall", kMib, 100));
+  EXPECT_EQ(exit_code_of(compare(more, steady(), 0.05)), 3);
+  EXPECT_EQ(exit_code_of(compare(steady(), more, 0.05)), 0);
+  Report whole = steady();
+  Report shorter = steady();
+  shorter.measurements.resize(20);
+  EXPECT_EQ(exit_code_of(compare(whole, shorter, 0.05)), 3);
+  // Only the clock decides where a world sweep ends.
+  for (Report* report : {&whole, &shorter}) {
+    for (Measurement& m : report->measurements) m.step = Step::kWorld;
+  }
+  EXPECT_EQ(exit_code_of(compare(whole, shorter, 0.05)), 0);
+}
+
+TEST(Compare, AKnownFaultIsKnownOnlyOnItsOwnPart) {
+  const auto with_bad = [](const std::vector<std::string>& nics, Severity severity) {
+    Report report = steady();
+    report.findings = {{.id = "slow_nic", .severity = severity, .scope = Scope::kNic}};
+    for (const std::string& nic : nics) report.findings[0].suspects.push_back({"a", 0, nic});
+    return report;
+  };
+  const Report one = with_bad({"mlx5_0"}, Severity::kFail);
+  const Report two = with_bad({"mlx5_0", "mlx5_1"}, Severity::kFail);
+  EXPECT_EQ(exit_code_of(compare(one, with_bad({"mlx5_1"}, Severity::kFail), 0.05)), 1);
+  EXPECT_EQ(exit_code_of(compare(one, two, 0.05)), 1);
+  EXPECT_EQ(exit_code_of(compare(two, one, 0.05)), 0);
+  EXPECT_EQ(exit_code_of(compare(with_bad({"mlx5_0"}, Severity::kWarn), one, 0.05)), 1);
+}
+
+TEST(Compare, AGpuThatNowThrottlesIsNamedAndDrainsNothing) {
+  Report old = steady();
+  old.nodes[1].gpus = {
+      {.pci = "1b", .under_load = GpuLoad{.throttle = std::vector<std::string>()}}};
+  Report now = old;
+  now.nodes[1].gpus[0].under_load->throttle->push_back("software_thermal");
+  now.findings = {{.id = "gpu_throttled",
+                   .kind = Kind::kHardware,
+                   .severity = Severity::kWarn,
+                   .scope = Scope::kGpu,
+                   .suspects = {{.node = "b", .gpu = "1b"}},
+                   .remedy = Remedy::kDrain}};
+  const Comparison comparison = compare(old, now, 0.05);
+  EXPECT_EQ(exit_code_of(comparison), 1);
+  EXPECT_THAT(nodes_to_drain(comparison_report(comparison)), IsEmpty());
+  EXPECT_THAT(render_comparison(comparison, false),
+              HasSubstr("throttled GPUs: none -> 1b on b (software_thermal)"));
+  now.findings[0].kind = Kind::kConfig;
+  EXPECT_EQ(compare(old, now, 0.05).findings.at(0).id, "new_warning");
+  EXPECT_EQ(exit_code_of(compare(old, now, 0.05)), 0);
+}
+
+TEST(CriticalValue, IsExactForFewDegreesOfFreedom) {
+  // Student's t has a closed form for one and for two degrees. The others are from its tables.
+  constexpr double kRisk = 1e-5;
+  EXPECT_NEAR(critical_value(kRisk, 1) * std::tan(std::acos(-1) * kRisk), 1, 1e-9);
+  EXPECT_NEAR(critical_value(kRisk, 2), (1 - 2 * kRisk) / std::sqrt(2 * kRisk * (1 - kRisk)), 1e-6);
+  EXPECT_NEAR(critical_value(0.0005, 4), 8.610, 1e-3);
+  EXPECT_NEAR(critical_value(0.001, std::nullopt), 3.090, 1e-3);
+}
+
 TEST(Compare, ListsWhatElseChangedAsText) {
   Report old = steady();
   Report now = steady(2);
@@ -227,12 +311,28 @@ Report alternated(std::mt19937& random, double factor_at_1_mib) {
 TEST(CompareLibraries, FindsTheOneSlowerSizeThroughDriftAndOutliers) {
   std::mt19937 random(3);
   for (int i = 0; i < 50; ++i) {
-    EXPECT_EQ(compare_libraries(alternated(random, 1), 0.05).at(0).id, "libraries_compared");
-    const auto findings = compare_libraries(alternated(random, 1.6), 0.05);
+    EXPECT_NE(compare_libraries(alternated(random, 1), 0.05).findings.at(0).severity,
+              Severity::kFail);
+    const auto findings = compare_libraries(alternated(random, 1.6), 0.05).findings;
     ASSERT_EQ(findings.at(0).id, "regression");
     EXPECT_EQ(findings[0].evidence["slower_sizes"], Json::array({kMib}));
   }
-  EXPECT_EQ(compare_libraries(steady(), 0.05).at(0).severity, Severity::kWarn);
+}
+
+TEST(CompareLibraries, NothingInCommonOrOnlyNoiseIsIncomplete) {
+  std::mt19937 random(4);
+  Report quiet = alternated(random, 1);
+  for (Measurement& m : quiet.measurements) m.time_us = 100;
+  EXPECT_EQ(compare_libraries(quiet, 0.05).findings.at(0).id, "libraries_compared");
+  EXPECT_THAT(compare_libraries(quiet, 0.05).gaps, IsEmpty());
+  Report noisy = quiet;
+  for (Measurement& m : noisy.measurements) m.time_us += *m.library * (*m.round - 2) * 20;
+  for (const Report& report : {steady(), noisy}) {
+    const LibraryOutcome outcome = compare_libraries(report, 0.05);
+    EXPECT_EQ(outcome.findings.at(0).id, "libraries_not_compared");
+    EXPECT_EQ(outcome.gaps.at(0).verdict, Verdict::kIncomplete);
+    EXPECT_EQ(exit_code_of(library_comparison(report, 0.05)), 3);
+  }
 }
 
 }  // namespace

@@ -50,6 +50,8 @@ TEST(Text, GivesVerdictFindingsBandwidthAndGapsInThatOrder) {
   report.findings[0].suspects[0].nic = "mlx5_0";
   report.coverage = {.paths = TestedCount{8, 12}, .not_tested = {{"windows", "too old"}}};
   EXPECT_EQ(render_text(report), R"(FAIL  1 fault found (4 nodes, 8 ranks, 0 s)
+Tested 8 of 12 paths (66.7%)
+Nodes: 1 fail (n1), 3 pass
 Nodes to drain: n1
 
 FAIL  It is slow [id]
@@ -61,7 +63,6 @@ FAIL  It is slow [id]
 Bus bandwidth, GB/s                   median    lowest  expected
   rail one-way, 2 ranks on 2 nodes        48        20  50 (96%)
 
-Tested 8 of 12 paths
 Not tested
   windows: too old
 )");
@@ -70,13 +71,18 @@ Not tested
 
 TEST(Text, AHealthyClusterOfAnySizeFitsOneScreen) {
   Report report = ring(500);
-  report.coverage.nodes = TestedCount{500, 500};
+  report.run.machine_type = std::string(80, 'm');
+  report.coverage = {.nodes = TestedCount{1024, 1024},
+                     .nics = TestedCount{8192, 8192},
+                     .paths = TestedCount{12288, 4190208},
+                     .smallest_visible_loss = 0.0412};
   for (int i = 0; i < 50; ++i) {
     report.findings.push_back(fault(Scope::kNode, {"n1"}, Severity::kInfo));
     report.coverage.not_tested.push_back({"what", std::to_string(i)});
     report.measurements.push_back({.step = Step::kWorld, .collective = std::to_string(i)});
   }
-  const std::string text = render_text(report);
+  const std::string text = render_text(report, {.now = std::time(nullptr) + 7200});
+  for (const std::string& line : split(text, "\n")) EXPECT_LE(line.size(), 100) << line;
   EXPECT_THAT(text, testing::StartsWith("PASS"));
   EXPECT_THAT(text, HasSubstr("rail one-way"));
   EXPECT_LE(std::ranges::count(text, '\n'), 24);
@@ -132,7 +138,9 @@ TEST(Formats, HostileTextStaysText) {
   Finding& finding = report.findings[0];
   finding.id = finding.summary = finding.action = hostile;
   finding.evidence[hostile] = {hostile};
-  report.coverage.not_tested = {{hostile, hostile}};
+  finding.nodes = {hostile, hostile};
+  report.coverage.not_tested = {{hostile, hostile},
+                                {hostile, hostile, finding.nodes, {}, Verdict::kIncomplete}};
   report.measurements.push_back({.step = Step::kImport,
                                  .collective = hostile,
                                  .bytes = 8,
@@ -142,7 +150,8 @@ TEST(Formats, HostileTextStaysText) {
   const std::string html = render_html(report);
   const std::string junit = render_junit(report);
   const std::string metrics = render_prometheus(report);
-  for (const auto& text : {html, junit, metrics, render_text(report)}) {
+  for (const auto& text : {html, junit, metrics, render_text(report, {.now = 0}),
+                           render_suspects_caveats(report, 0)}) {
     EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("\x1b"), HasSubstr("\u009b"))));
   }
   EXPECT_THAT(html, Not(HasSubstr("<img")));

@@ -76,6 +76,8 @@ TEST(ReadReport, NamesTheCauseOfARefusal) {
       {R"({"schema_version": 1, "run": )" + std::string(100000, '['), "nesting"},
       {wide, "more properties than the limit"},
       {R"({"schema_version": 1,})", "not valid JSON"},
+      {edited([](Json& j) { j["coverage"]["not_tested"][0]["verdict"] = "fail"; }),
+       "gap's verdict"},
       {edited([](Json& j) { j.erase("findings"); }), "no 'findings'"},
       {edited([](Json& j) { j["findings"][0]["severity"] = "grave"; }), "severity 'grave'"},
       {edited([](Json& j) { j["measurements"][0]["ranks"][1] = 2; }), "has rank 2"},
@@ -105,6 +107,28 @@ TEST(ReadReport, TheWorseOfVerdictAndFindingsHolds) {
     });
     EXPECT_EQ(verdict_of(parse_report(emptied, "file")), stated);
   }
+}
+
+TEST(ReadReport, AFinishedRunThatIsIncompleteStaysFinished) {
+  Report report = kReadable;
+  report.findings.clear();
+  report.nodes.push_back({.name = "b"});
+  report.coverage.not_tested = {
+      {.what = "w", .reason = "r", .nodes = {{"b"}}, .verdict = Verdict::kIncomplete}};
+  const std::string text = to_json_text(report);
+  EXPECT_TRUE(parse_report(text, "file").run.finished);
+  EXPECT_EQ(to_json_text(parse_report(text, "file")), text);
+  EXPECT_EQ(extract_report_json(text, "file").json, text);
+}
+
+TEST(ReadReport, ExtractedJsonGainsTheRemediesAndNodeVerdictsThatItLacks) {
+  const std::string released = edited([](Json& j) {
+    j["findings"][0].erase("remedy");
+    j["nodes"][0].erase("verdict");
+  });
+  const Json json = Json::parse(extract_report_json(released, "file").json);
+  EXPECT_EQ(json["findings"][0]["remedy"], "rerun");
+  EXPECT_EQ(json["nodes"][0]["verdict"], "warn");
 }
 
 TEST(ReadReport, AFindingWithNoRemedyDrainsWhatItDidIn010) {

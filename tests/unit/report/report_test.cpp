@@ -1,5 +1,4 @@
 #include "report/io.hpp"
-#include "report/verdict.hpp"
 #include "support/support.hpp"
 
 namespace diag {
@@ -12,16 +11,6 @@ Report report_with(Severity severity, bool finished) {
   return report;
 }
 
-TEST(Verdict, FollowsTheWorstFindingAndWhetherTheRunFinished) {
-  EXPECT_EQ(verdict_of(report_with(Severity::kInfo, true)), Verdict::kPass);
-  EXPECT_EQ(verdict_of(report_with(Severity::kWarn, true)), Verdict::kWarn);
-  EXPECT_EQ(verdict_of(report_with(Severity::kWarn, false)), Verdict::kIncomplete);
-  EXPECT_EQ(verdict_of(report_with(Severity::kFail, false)), Verdict::kFail);
-  EXPECT_EQ(exit_code_of(report_with(Severity::kWarn, true)), 0);
-  EXPECT_EQ(exit_code_of(report_with(Severity::kFail, true)), 1);
-  EXPECT_EQ(exit_code_of(report_with(Severity::kInfo, false)), 3);
-}
-
 TEST(ReportFile, KeepsFiguresUnroundedAndUnknownsUnknown) {
   const test::TempDir folder;
   Report report = report_with(Severity::kWarn, true);
@@ -32,6 +21,18 @@ TEST(ReportFile, KeepsFiguresUnroundedAndUnknownsUnknown) {
   EXPECT_EQ(read.measurements.at(0).busbw, 1.0 / 3);
   EXPECT_EQ(read.measurements.at(0).wrong, std::nullopt);
   EXPECT_EQ(read.findings.at(0).summary, "not UTF-8: \uFFFD");
+}
+
+TEST(ReportFile, ASearchForAPassingVerdictFindsOnlyTheRunsOwn) {
+  Report report = report_with(Severity::kFail, true);
+  report.findings[0].nodes = {"a"};
+  report.nodes = {{.name = "a"}, {.name = "b"}};
+  report.coverage.not_tested = {
+      {.what = "w", .reason = "r", .nodes = {{"a"}}, .verdict = Verdict::kWarn}};
+  const std::string text = to_json_text(report);
+  EXPECT_THAT(text, testing::HasSubstr(R"("verdict":"fail")"));
+  EXPECT_THAT(text, testing::Not(testing::ContainsRegex(R"-("verdict":"(pass|warn)")-")));
+  EXPECT_EQ(Json::parse(text)["nodes"][1]["verdict"], "pass");
 }
 
 TEST(ReportFile, NamesTheCauseWhenItCannotBeWritten) {

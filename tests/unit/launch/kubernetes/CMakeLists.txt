@@ -1,1 +1,1 @@
-nccl_diag_test(kubernetes unit diag_launch)
+nccl_diag_test(kubernetes unit diag_launch diag_compare)

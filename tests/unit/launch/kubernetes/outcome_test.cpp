@@ -31,10 +31,14 @@ TEST(PlaceOnPods, AMissingPodIsNamedByIndexAndBlamesNoNode) {
   EXPECT_TRUE(placement.findings[0].suspects.empty());
 
   Report report = start_report("run");
+  report.run.finished = true;
+  report.nodes = {{.name = "n0"}};
   report.findings = placement.findings;
   report.coverage.not_tested = placement.not_tested;
   test::expect_valid(report);
-  EXPECT_EQ(verdict_of(report), Verdict::kFail);
+  EXPECT_EQ(verdict_of(report), Verdict::kIncomplete);
+  EXPECT_EQ(node_verdicts(report).at("n0"), NodeVerdict::kPass);
+  EXPECT_THAT(termination_message_of(report), HasSubstr("not tested: pod 1 (job-1): did not join"));
 }
 
 TEST(NamePods, ADeletedPodIsNoReasonToDrainItsNode) {
@@ -46,38 +50,6 @@ TEST(NamePods, ADeletedPodIsNoReasonToDrainItsNode) {
   EXPECT_EQ(report.findings[1].action, "Drain it.");
   EXPECT_EQ(report.findings[1].evidence["pods"][0], "job-2-c");
   test::expect_valid(report);
-}
-
-TEST(LogLine, GivesUpDetailButNeverAFinding) {
-  Report report = start_report("run");
-  report.findings = {lost("n0"), lost("n1")};
-  report.findings[0].evidence["log"] = std::string(5000, 'x');
-  for (int rank = 0; rank < 100; ++rank) {
-    report.nodes.push_back({.name = fmt::format("n{}", rank)});
-    report.ranks.push_back({rank, report.nodes.back().name});
-  }
-  report.measurements.assign(
-      300, {.step = Step::kWorld, .collective = "all_reduce", .type = "float", .ranks = {0, 1}});
-
-  const test::TempDir dir;
-  for (const auto& [limit, left_out] : std::vector<std::pair<size_t, std::string>>{
-           {1000000, ""},
-           {30000, R"(["measurements"])"},
-           {8000, R"(["measurements","nodes","ranks"])"},
-           {3000, R"(["measurements","nodes","ranks","evidence"])"}}) {
-    const std::string line = log_line_of(report, "/report/r.json", limit);
-    EXPECT_LE(line.size(), limit);
-    EXPECT_EQ(line.find('\n'), line.size() - 1);
-    const Report read = test::read_valid_report(dir.write("line.json", line));
-    EXPECT_EQ(verdict_of(read), Verdict::kFail);
-    EXPECT_EQ(test::findings_of(read, Severity::kFail).size(), 2);
-    if (left_out.empty()) {
-      EXPECT_EQ(read.measurements.size(), 300);
-      continue;
-    }
-    EXPECT_EQ(dump(read.findings.back().evidence["left_out"]), left_out);
-    EXPECT_THAT(read.findings.back().action, HasSubstr("/report/r.json"));
-  }
 }
 
 TEST(TerminationMessage, StartsWithTheVerdictAndFitsTheKubeletsLimit) {
