@@ -26,7 +26,10 @@ int report_facts(const FactsArguments& arguments) {
   report.run.settings = node.settings;
   report.findings = rules::apply_rules(report);
   report.coverage.steps = {Step::kFacts};
-  report.coverage.not_tested = {{"traffic", "facts sends none; nccl-diag run does"}};
+  std::vector<Gap>& gaps = report.coverage.not_tested;
+  gaps = {{"traffic", "facts sends none; nccl-diag run does"}};
+  std::ranges::move(rules::unread_facts(report), std::back_inserter(gaps));
+  std::ranges::move(rules::never_tested(report), std::back_inserter(gaps));
   report.run.duration_s = now_s() - start_s;
   report.run.finished = true;
   write_report(report, arguments.report_path);

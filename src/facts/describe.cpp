@@ -46,6 +46,9 @@ std::string describe_facts(const Report& report) {
     add(fmt::format("{} {}: {}", name_of(finding.severity), finding.id, finding.summary));
     add("  " + finding.action);
   }
+  for (const Gap& gap : report.coverage.not_tested) {
+    if (gap.verdict) add(fmt::format("not tested: {}: {}", gap.what, gap.reason));
+  }
   add(fmt::format("Verdict: {}, on facts alone. No traffic was sent.",
                   name_of(verdict_of(report))));
   return text;

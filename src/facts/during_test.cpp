@@ -38,7 +38,17 @@ void keep_new_reasons(Reasons& unknown, const Reasons& later) {
   }
 }
 
+void add_throttle_reasons(Gpu& gpu, const GpuLoad& seen) {
+  if (!seen.throttle) return;
+  GpuLoad& load = gpu.under_load ? *gpu.under_load : gpu.under_load.emplace();
+  auto& reasons = load.throttle ? *load.throttle : load.throttle.emplace();
+  for (const std::string& reason : *seen.throttle) {
+    if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
+  }
+}
+
 void fold_gpu(Gpu& gpu, const Gpu& later) {
+  if (later.under_load) add_throttle_reasons(gpu, *later.under_load);
   keep_new_reasons(gpu.unknown, later.unknown);
   gpu.errors_during_test = rise_of(gpu.errors, later.errors, [&](const std::string& name) {
     return gpu.unknown.contains(name.substr(0, name.find('_')) + "_errors");
@@ -122,11 +132,7 @@ void record_under_load(Node& node, const std::string& pci, const Json& sample) {
                                       std::pair(load.pcie->width, load.pcie->generation))) {
     load.pcie = seen.pcie;
   }
-  if (!seen.throttle) return;
-  auto& reasons = load.throttle ? *load.throttle : load.throttle.emplace();
-  for (const std::string& reason : *seen.throttle) {
-    if (std::ranges::count(reasons, reason) == 0) reasons.push_back(reason);
-  }
+  add_throttle_reasons(*gpu, seen);
 }
 
 }  // namespace diag::facts

@@ -1,6 +1,7 @@
 #include "facts/facts.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/clock.hpp"
 #include "facts/bounded.hpp"
@@ -36,6 +37,26 @@ void survey_host(const Path& root, Survey& survey) {
 void count_accelerators(const PciDevices& bus, Host& host) {
   host.pci_gpus = std::ranges::count_if(bus, [](const auto& one) { return !!gpu_vendor(one); });
   host.nvswitches = std::ranges::count_if(bus, is_nvswitch);
+}
+
+// By card, since a bond has one RDMA device for two functions.
+void note_hidden_adapters(const Path& root, const PciDevices& bus,
+                          const std::vector<std::string>& rdma_names, Reasons& unknown) {
+  std::set<std::string> shown;
+  for (const std::string& name : rdma_names) {
+    const auto pci = read_pci_device(root / "sys/class/infiniband" / name / "device");
+    if (!pci) return;  // it may be any of them
+    shown.insert(card_of(pci->address));
+  }
+  std::map<std::string, std::vector<std::string>> hidden;
+  for (const PciDevice& device : bus) {
+    const char* fact = hidden_adapter_fact(device);
+    if (fact != nullptr && !shown.contains(card_of(device.address)))
+      hidden[fact].push_back(device.address);
+  }
+  for (const auto& [fact, addresses] : hidden) {
+    unknown[fact] = "sysfs shows no RDMA device for " + join_some(addresses);
+  }
 }
 
 Gpu gpu_at(const PciDevice& device) {
@@ -150,6 +171,7 @@ Node collect_from_tree(const Path& root) {
   node.host->nvswitch_managers = managers;
   if (bus) {
     count_accelerators(*bus, *node.host);
+    note_hidden_adapters(root, *bus, names, node.unknown);
   } else {
     node.unknown["pci_gpus"] = "sysfs shows no PCI bus";
   }

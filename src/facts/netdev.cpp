@@ -10,8 +10,10 @@
 namespace diag::facts {
 namespace {
 
-constexpr std::array kNetdevErrorCounters{"carrier_down_count", "statistics/rx_errors",
-                                          "statistics/rx_crc_errors", "statistics/tx_errors"};
+constexpr std::array kNetdevErrorCounters{"carrier_down_count",         "statistics/rx_errors",
+                                          "statistics/rx_crc_errors",   "statistics/tx_errors",
+                                          "statistics/rx_dropped",      "statistics/tx_dropped",
+                                          "statistics/rx_missed_errors"};
 
 void add_sysfs_facts(const Path& folder, NetDevice& device) {
   if (const auto state = read_value(folder / "operstate"); state && state != "unknown") {

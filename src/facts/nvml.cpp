@@ -25,8 +25,18 @@ struct GpuFact {
   void (*read)(const NvmlGpu&, Gpu&);
 };
 
+// Heat or a power brake that slows an idle GPU slows it under load too. A hardware slowdown with
+// neither is also what a change of clocks shows, as when NVML has just woken the GPU.
+void read_idle_slowdown(const NvmlGpu& device, Gpu& gpu) {
+  read_gpu_throttle(device, gpu);
+  const auto lasts = [](const std::string& reason) {
+    return reason.ends_with("_thermal") || reason == "power_brake";
+  };
+  if (std::ranges::none_of(*gpu.under_load->throttle, lasts)) gpu.under_load.reset();
+}
+
 // A call that hangs may hold a lock that later ones need, so those known to hang come last.
-constexpr std::array<GpuFact, 15> kGpuFacts{{
+constexpr std::array<GpuFact, 16> kGpuFacts{{
     {"model", read_gpu_model},
     {"uuid", read_gpu_uuid},
     {"serial", read_gpu_serial},
@@ -38,6 +48,7 @@ constexpr std::array<GpuFact, 15> kGpuFacts{{
     {"pcie_errors", read_gpu_pcie_replays},
     {"ecc_errors", read_gpu_ecc},
     {"memory", read_gpu_remapped_rows},
+    {"throttle", read_idle_slowdown},
     {"fabric", read_gpu_fabric},
     {"p2p", read_gpu_p2p},
     {"nvlinks", read_gpu_nvlinks},

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/file.hpp"
+#include "report/hidden_adapters.hpp"
 
 namespace diag::facts {
 namespace {
@@ -13,6 +14,7 @@ namespace {
 constexpr unsigned kNvidiaVendor = 0x10de;
 constexpr unsigned kMellanoxVendor = 0x15b3;
 constexpr unsigned kAmdVendor = 0x1002;
+constexpr unsigned kAmazonVendor = 0x1d0f;
 
 bool is_pci_address(std::string_view name) {
   return name.size() >= 12 && name[name.size() - 2] == '.' && name[name.size() - 5] == ':' &&
@@ -107,6 +109,15 @@ bool manages_nvswitches(const PciDevice& device) {
   });
 }
 
+const char* hidden_adapter_fact(const PciDevice& device) {
+  if (device.vendor_id == kAmazonVendor) {
+    return device.device_id >> 4 == 0xefa ? kHiddenFabricAdapters : nullptr;
+  }
+  if (device.vendor_id != kMellanoxVendor || manages_nvswitches(device)) return nullptr;
+  if (device.class_id == 0x0207 || device.class_id == 0x0c06) return kHiddenFabricAdapters;
+  return device.class_id == 0x0200 ? kHiddenRoceAdapters : nullptr;
+}
+
 std::optional<PciDevice> read_pci_device(const Path& link) {
   std::error_code error;
   PciDevice device;
@@ -141,9 +152,13 @@ std::optional<std::vector<PciDevice>> read_pci_accelerators(const Path& root) {
   std::vector<PciDevice> found;
   for (const std::string& address : addresses) {
     const unsigned vendor = read_hex(bus / address / "vendor");
-    if (vendor != kNvidiaVendor && vendor != kAmdVendor) continue;
+    if (vendor != kNvidiaVendor && vendor != kAmdVendor && vendor != kMellanoxVendor &&
+        vendor != kAmazonVendor)
+      continue;
     const auto device = read_pci_device(bus / address);
-    if (device && (gpu_vendor(*device) || is_nvswitch(*device))) found.push_back(*device);
+    if (device &&
+        (gpu_vendor(*device) || is_nvswitch(*device) || hidden_adapter_fact(*device) != nullptr))
+      found.push_back(*device);
   }
   return found;
 }

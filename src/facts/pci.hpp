@@ -27,9 +27,12 @@ bool is_nvswitch(const PciDevice& device);
 // HGX B200 and B300 manage their NVSwitches through ConnectX-7 functions, which look like NICs.
 bool manages_nvswitches(const PciDevice& device);
 
+// The unknown fact that stands for an RDMA adapter with no device in sysfs. Null for other devices.
+const char* hidden_adapter_fact(const PciDevice& device);
+
 // The device at or above a sysfs link, such as class/infiniband/mlx5_0/device.
 std::optional<PciDevice> read_pci_device(const Path& link);
-// The GPUs and NVSwitches on the bus. Empty if sysfs shows no bus.
+// The GPUs, NVSwitches and RDMA adapters on the bus. Empty if sysfs shows no bus.
 std::optional<std::vector<PciDevice>> read_pci_accelerators(const Path& root);
 
 std::optional<PcieLink> read_pcie_link(const PciDevice& device);

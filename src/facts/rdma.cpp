@@ -20,7 +20,13 @@ constexpr std::array kPortErrorCounters{
     "hw_counters/packet_seq_err",
     "hw_counters/out_of_sequence",
     "hw_counters/rnr_nak_retry_err",
-    "hw_counters/rx_drops",  // this and the next two are EFA's
+    "hw_counters/implied_nak_seq_err",
+    "hw_counters/roce_adp_retrans",
+    "hw_counters/completer_retry_err",  // this and the next two are Soft-RoCE's
+    "hw_counters/rcvd_seq_err",
+    "hw_counters/out_of_seq_request",
+    "hw_counters/rx_drops",  // this and the rest are EFA's
+    "hw_counters/retrans_pkts",
     "hw_counters/retrans_timeout_events",
     "hw_counters/unresponsive_remote_events",
 };

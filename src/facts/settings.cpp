@@ -5,27 +5,13 @@
 
 #include "base/process.hpp"
 #include "facts/facts.hpp"
+#include "facts/known_settings.hpp"
 #include "facts/sysfs.hpp"
 
 namespace diag::facts {
 namespace {
 
 constexpr std::array kSettingPrefixes{"NCCL_", "RCCL_", "OFI_NCCL_", "FI_", "HSA_"};
-
-// The only settings whose text is reported. Any other shows its value only if that is a number.
-constexpr std::string_view kTextSettings =
-    " CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER HIP_VISIBLE_DEVICES ROCR_VISIBLE_DEVICES"
-    " FI_PROVIDER FI_LOG_LEVEL FI_EFA_IFACE FI_MR_CACHE_MONITOR FI_CXI_RX_MATCH_MODE"
-    " OFI_NCCL_PROTOCOL NCCL_ALGO NCCL_PROTO NCCL_CONF_FILE NCCL_CTA_POLICY NCCL_DEBUG"
-    " NCCL_DEBUG_SUBSYS NCCL_GRAPH_FILE NCCL_TOPO_FILE NCCL_HOSTID NCCL_IB_HCA NCCL_IB_PKEY"
-    " NCCL_IB_ADDR_FAMILY NCCL_IB_ADDR_RANGE NCCL_LAUNCH_MODE NCCL_NET NCCL_NET_PLUGIN"
-    " NCCL_NET_GDR_LEVEL NCCL_NET_MERGE_LEVEL NCCL_NET_FORCE_MERGE NCCL_OOB_NET_IFNAME"
-    " NCCL_P2P_LEVEL NCCL_PROFILER_PLUGIN NCCL_ENV_PLUGIN NCCL_SOCKET_FAMILY NCCL_SOCKET_IFNAME"
-    " NCCL_TUNER_PLUGIN NCCL_TUNER_CONFIG_PATH NCCL_VERSION NCCL_FASTRAK_IFNAME"
-    " NCCL_FASTRAK_CTRL_DEV NCCL_FASTRAK_LLCM_DEVICE_DIRECTORY NCCL_GPUDIRECTTCPX_CTRL_DEV"
-    " NCCL_GPUDIRECTTCPX_SOCKET_IFNAME NCCL_GPUDIRECTTCPX_RX_BINDINGS"
-    " NCCL_GPUDIRECTTCPX_TX_BINDINGS NCCL_CHECK_MODE NCCL_COMM_ID NCCL_DEBUG_FILE"
-    " NCCL_NETDEVS_POLICY NCCL_NET_MERGE_POLICY ";
 
 constexpr std::array kSecretWords{"TOKEN", "KEY", "SECRET", "PASS", "PWD", "CRED", "AUTH", "_PIN"};
 
@@ -49,7 +35,8 @@ std::optional<std::string> reportable_value(const std::string& name, const std::
   }
   const std::string_view bare = trim(value);
   const bool plain = bare.empty() || is_plain_number(bare) || bare == "true" || bare == "false";
-  return std::string(plain ? bare : "(withheld)");
+  const bool shown = plain && (bare.empty() || contains(kNumberSettings, " " + name + " "));
+  return std::string(shown ? bare : "(withheld)");
 }
 
 // As NCCL reads it: nothing is trimmed or unquoted, and the first value of a name stands.

@@ -1,6 +1,7 @@
 #include "rules/cluster_facts.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/numbering.hpp"
 #include "base/text.hpp"
@@ -20,6 +21,13 @@ std::set<std::string> nics_named_by(const Run& run) {
   if (!run.options) return names;
   for (const std::string& nic : run.options->nics) names.insert(nic.substr(0, nic.find(':')));
   return names;
+}
+
+// Equal for nodes whose facts should be alike. A lost GPU or core does not set a node apart, but a
+// virtual machine of half the size has other NICs.
+std::string design_of(const NodeView& view) {
+  return fmt::format("{}|{}|{}", gpu_model_of(view.node), view.host().cpu_model.value_or(""),
+                     std::bit_ceil(static_cast<unsigned>(std::clamp(view.gpus_on_bus(), 0, 1024))));
 }
 
 }  // namespace
@@ -59,6 +67,10 @@ size_t NodeView::ranks_on(const Gpu& gpu) const {
                                [&](const Rank* rank) { return rank->device.pci == gpu.pci; });
 }
 
+int NodeView::gpus_on_bus() const {
+  return host().pci_gpus.value_or(static_cast<int>(node.gpus.size()));
+}
+
 bool NodeView::took(std::string_view transport) const {
   return std::ranges::any_of(ranks, [&](const Rank* rank) {
     return rank->path && std::ranges::count(rank->path->transports, transport) > 0;
@@ -91,7 +103,7 @@ ClusterFacts::ClusterFacts(const Report& report)
   for (const Node& node : report.nodes) {
     index_.emplace(node.name, nodes.size());
     NodeView& view = nodes.emplace_back(NodeView{.node = node});
-    view.peer_group = peer_group(topology::peer_group_of(node));
+    view.peer_group = peer_group(design_of(view));
     for (const Gpu& gpu : node.gpus) {
       view.nearest_nics.insert(gpu.nearest_nics.begin(), gpu.nearest_nics.end());
     }
@@ -140,7 +152,7 @@ bool ClusterFacts::carries_traffic(const NodeView& view, const std::string& nic)
     return false;
   }
   const size_t others = nodes_with_traffic_.at(view.peer_group) - (view.used_nics.empty() ? 0 : 1);
-  return users->second * 3 >= others * 2;
+  return users->second * 2 >= others;
 }
 
 bool ClusterFacts::may_carry_traffic(const NodeView& view, const std::string& nic) const {
@@ -153,6 +165,23 @@ bool is_active(const RdmaPort& port) { return port.state == "ACTIVE"; }
 
 bool is_active(const RdmaDevice& device) {
   return std::ranges::any_of(device.ports, [](const RdmaPort& port) { return is_active(port); });
+}
+
+bool awaits_subnet_manager(const RdmaDevice& device) {
+  return std::ranges::any_of(device.ports, [](const RdmaPort& port) {
+    return port.state == "INIT" || port.state == "ARMED";
+  });
+}
+
+bool is_fabric(const RdmaDevice& device) {
+  return std::ranges::any_of(device.ports, [](const RdmaPort& port) {
+    return port.link_layer && port.link_layer != "Ethernet";
+  });
+}
+
+std::string gpu_model_of(const Node& node) {
+  const auto named = std::ranges::find_if(node.gpus, [](const Gpu& gpu) { return !!gpu.model; });
+  return named == node.gpus.end() ? "" : *named->model;
 }
 
 std::optional<int> roce_mtu(const RdmaDevice& device) {

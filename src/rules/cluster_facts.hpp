@@ -23,6 +23,7 @@ struct NodeView {
   std::optional<std::string> setting(const std::string& name) const;
   std::optional<std::string> library_version() const;
   size_t ranks_on(const Gpu& gpu) const;
+  int gpus_on_bus() const;  // or those listed, if sysfs shows no bus
   bool took(std::string_view transport) const;
 };
 
@@ -32,10 +33,15 @@ class ClusterFacts {
   const NodeView* find(const std::string& name) const;
   const Rank* rank(std::optional<int> number) const;
   // Whether the job's traffic is meant to go through this NIC: it did, `--nics` names it, or the
-  // ranks of most like nodes went through the NIC of that name. Storage and spare ports are not.
+  // ranks of half the like nodes went through the NIC of that name. Storage and spare ports are
+  // not.
   bool carries_traffic(const NodeView& view, const std::string& nic) const;
   // The same, or no traffic has shown anything yet and it is some GPU's nearest.
   bool may_carry_traffic(const NodeView& view, const std::string& nic) const;
+  // `--nics` names others.
+  bool leaves_out(const std::string& nic) const {
+    return !named_nics_.empty() && !named_nics_.contains(nic);
+  }
 
   const topology::Topology topology;
   const bool facts_only;  // no job ran: the facts are judged for one on every GPU
@@ -57,6 +63,12 @@ class ClusterFacts {
 
 bool is_active(const RdmaPort& port);
 bool is_active(const RdmaDevice& device);
+// The link is up, and no subnet manager has set the port up.
+bool awaits_subnet_manager(const RdmaDevice& device);
+// InfiniBand or EFA, which unlike an Ethernet NIC is there only for RDMA.
+bool is_fabric(const RdmaDevice& device);
+// The first GPU model that the node names, or nothing.
+std::string gpu_model_of(const Node& node);
 // The interface's MTU, if the first active port is Ethernet.
 std::optional<int> roce_mtu(const RdmaDevice& device);
 // NCCL supports Blackwell from 2.25.1 on.

@@ -34,19 +34,23 @@ class Majority {
   size_t votes(const T& value) const { return counts_.contains(value) ? counts_.at(value) : 0; }
   const std::map<T, size_t>& counts() const { return counts_; }
 
-  // These need a usual value. "400 on 7 of 8".
-  std::string describe() const {
+  // The highest, however few have it.
+  std::optional<T> best() const {
+    return counts_.empty() ? std::nullopt : std::optional(counts_.rbegin()->first);
+  }
+
+  // "400 on 7 of 8". These need a usual value, unless they are given another reference.
+  std::string describe(const std::optional<T>& reference = std::nullopt) const {
+    const T shown = reference ? *reference : *usual();
     if constexpr (std::is_floating_point_v<T>) {
-      return fmt::format("{:g} on {} of {}", *usual(), votes(*usual()), voters_);
+      return fmt::format("{:g} on {} of {}", shown, votes(shown), voters_);
     } else {
-      return fmt::format("{} on {} of {}", *usual(), votes(*usual()), voters_);
+      return fmt::format("{} on {} of {}", shown, votes(shown), voters_);
     }
   }
-  Json evidence(const T& value) const {
-    return {{"value", value},
-            {"usual", *usual()},
-            {"agreeing", votes(*usual())},
-            {"compared", voters_}};
+  Json evidence(const T& value, const std::optional<T>& reference = std::nullopt) const {
+    const T shown = reference ? *reference : *usual();
+    return {{"value", value}, {"usual", shown}, {"agreeing", votes(shown)}, {"compared", voters_}};
   }
 
  private:

@@ -2,84 +2,28 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/hidden_adapters.hpp"
 #include "rules/majority.hpp"
-#include "rules/rule.hpp"
+#include "rules/nics.hpp"
+#include "rules/pcie.hpp"
 
 namespace diag::rules {
 namespace {
 
-// An RDMA device, or an interface that sockets use.
-struct Nic {
-  const NodeView& view;
-  const std::string& name;
-  const RdmaDevice* rdma = nullptr;
-  const NetDevice* netdev = nullptr;
-  bool certain = false;  // it carries traffic, rather than being likely to
-
-  Severity gravity() const { return certain ? Severity::kFail : Severity::kWarn; }
-};
-
-std::vector<Nic> nics_in_use(const ClusterFacts& cluster) {
-  std::vector<Nic> nics;
-  for (const NodeView& view : cluster.nodes) {
-    for (const RdmaDevice& device : view.node.rdma) {
-      if (!cluster.on_gpus || device.accessible == false) continue;
-      if (!cluster.may_carry_traffic(view, device.name)) continue;
-      nics.push_back(
-          {view, device.name, &device, nullptr, cluster.carries_traffic(view, device.name)});
-    }
-    for (const NetDevice& device : view.node.netdevs) {
-      if (view.used_nics.contains(device.name))
-        nics.push_back({view, device.name, nullptr, &device, true});
-    }
+// With no other node to go by, one port of a set is at fault, and a half of it is a design or a
+// switch.
+bool is_alone_in_being_down(const NodeView& view) {
+  size_t up = 0;
+  size_t down = 0;
+  for (const RdmaDevice& device : view.node.rdma) {
+    if (view.nearest_nics.contains(device.name)) ++(is_active(device) ? up : down);
   }
-  return nics;
+  return up > 0 && (down == 1 || down < up);
 }
 
-// Compares each NIC with those of its name on like nodes. Without a majority there, the node's
-// other NICs of the same board are the peers, and the result is only a warning.
-template <class T>
-void find_odd_nics(const ClusterFacts& cluster, RuleHits& hits, const char* what,
-                   std::optional<T> (*value_of)(const Nic&), bool only_lower) {
-  const std::vector<Nic> nics = nics_in_use(cluster);
-  std::map<std::pair<size_t, std::string_view>, Majority<T>> names;
-  std::map<std::pair<const NodeView*, std::string>, Majority<T>> boards;
-  const auto board_of = [](const Nic& nic) {
-    const bool known = nic.rdma != nullptr && nic.rdma->model && !nic.rdma->ports.empty();
-    return std::pair(&nic.view, known
-                                    ? *nic.rdma->model + nic.rdma->ports[0].link_layer.value_or("")
-                                    : nic.name);
-  };
-  for (const Nic& nic : nics) names[{nic.view.peer_group, nic.name}].add(value_of(nic));
-  for (const Nic& nic : nics) {
-    if (!names[{nic.view.peer_group, nic.name}].usual()) boards[board_of(nic)].add(value_of(nic));
-  }
-  for (const Nic& nic : nics) {
-    const auto value = value_of(nic);
-    const auto& namesakes = names[{nic.view.peer_group, nic.name}];
-    const bool across_nodes = namesakes.usual().has_value();
-    if (!across_nodes && namesakes.voters() > 1 && namesakes.counts().size() == 1) continue;
-    const auto& majority = across_nodes ? namesakes : boards[board_of(nic)];
-    if (!(only_lower ? majority.is_below(value) : majority.differs(value))) continue;
-    Json evidence = majority.evidence(*value);
-    evidence["fact"] = what;
-    std::string shown = fmt::format("{}", *value);
-    if constexpr (std::is_floating_point_v<T>) shown = fmt::format("{:g}", *value);
-    hits.push_back(
-        {on_nic(nic.view, nic.name),
-         fmt::format("has {} {}, against {} like NICs", what, shown, majority.describe()), evidence,
-         across_nodes && nic.certain ? std::nullopt : std::optional(Severity::kWarn)});
-  }
-}
-
-bool lists_hca(const NodeView& view, const std::string& name) {
-  const std::string list = view.setting("NCCL_IB_HCA").value_or("^");
-  return !list.starts_with('^') && std::ranges::any_of(split(list, "=,"), [&](const auto& item) {
-    return item.substr(0, item.find(':')) == name;
-  });
-}
-
-void port_down(const ClusterFacts& cluster, RuleHits& hits) {
+template <bool AwaitsSubnetManager>
+void find_inactive_ports(const ClusterFacts& cluster, RuleHits& hits) {
+  if (!cluster.on_gpus && !cluster.facts_only) return;
   std::map<std::pair<size_t, std::string_view>, Majority<bool>> up;
   for (const NodeView& view : cluster.nodes) {
     for (const RdmaDevice& device : view.node.rdma)
@@ -89,18 +33,24 @@ void port_down(const ClusterFacts& cluster, RuleHits& hits) {
     for (const RdmaDevice& device : view.node.rdma) {
       if (device.accessible == false || is_active(device) || device.ports.empty()) continue;
       const RdmaPort& port = device.ports[0];
-      const bool listed = lists_hca(view, device.name);
-      if (!port.state || (!listed && !cluster.may_carry_traffic(view, device.name))) continue;
-      // One that is down on most nodes was never cabled.
+      if (!port.state || awaits_subnet_manager(device) != AwaitsSubnetManager) continue;
+      // A spare port that is down on most nodes was never cabled.
       const auto& peers = up[{view.peer_group, device.name}];
       const bool up_elsewhere = peers.votes(true) > 0 && peers.votes(true) >= peers.votes(false);
-      if (!up_elsewhere && (!listed || peers.voters() > 1)) continue;
-      const bool certain = up_elsewhere && (listed || cluster.carries_traffic(view, device.name));
+      const bool listed = lists_hca(view, device.name);
+      const bool certain = strands_a_gpu(cluster, view, device) ||
+                           (up_elsewhere && (listed || cluster.carries_traffic(view, device.name)));
+      const bool likely = (up_elsewhere && cluster.may_carry_traffic(view, device.name)) ||
+                          (listed && peers.voters() == 1) ||
+                          (AwaitsSubnetManager && (listed || cluster.facts_only));
+      if (!certain && !likely) continue;
+      const bool stands_out = peers.votes(true) > 0 || is_alone_in_being_down(view);
       hits.push_back({on_nic(view, device.name),
                       fmt::format("is {} ({})", *port.state,
                                   port.physical_state.value_or("link state unknown")),
                       {{"state", *port.state}, {"nodes_where_it_is_up", peers.votes(true)}},
-                      certain ? Severity::kFail : Severity::kWarn});
+                      certain ? Severity::kFail : Severity::kWarn,
+                      stands_out ? std::nullopt : std::optional(Remedy::kFixFabric)});
     }
   }
 }
@@ -114,13 +64,15 @@ void odd_nic_count(const ClusterFacts& cluster, RuleHits& hits) {
   };
   std::map<size_t, Majority<int>> majorities;
   std::map<size_t, std::set<std::string>> names;
+  std::map<size_t, size_t> most_devices;
   for (const NodeView& view : cluster.nodes) {
+    most_devices[view.peer_group] = std::max(most_devices[view.peer_group], view.node.rdma.size());
     majorities[view.peer_group].add(usable(view));
     for (const RdmaDevice& device : view.node.rdma) names[view.peer_group].insert(device.name);
   }
   for (const NodeView& view : cluster.nodes) {
     const auto& majority = majorities[view.peer_group];
-    if (!majority.is_below(usable(view))) continue;
+    if (!usable(view) || usable(view) == majority.best()) continue;
     std::vector<std::string> missing;
     for (const std::string& name : names[view.peer_group]) {
       const RdmaDevice* device = view.rdma(name);
@@ -129,46 +81,123 @@ void odd_nic_count(const ClusterFacts& cluster, RuleHits& hits) {
         missing.push_back(name);
       }
     }
+    if (missing.empty() && !majority.is_below(usable(view))) continue;
     // The kernel numbers devices in order, so the missing name need not be the missing card.
-    Json evidence = majority.evidence(*usable(view));
+    Json evidence = majority.evidence(*usable(view), majority.best());
     evidence["used_elsewhere_and_missing"] = missing;
+    // Only the PCI bus tells a card that is gone from one that the job was not given.
+    const bool gone = view.host().pci_gpus && !has_hidden_adapters(view.node) &&
+                      view.node.rdma.size() < most_devices[view.peer_group];
     hits.push_back({on_node(view),
                     fmt::format("has {} usable RDMA devices, against {} nodes", *usable(view),
-                                majority.describe()),
-                    evidence, missing.empty() ? Severity::kWarn : Severity::kFail});
+                                majority.describe(majority.best())),
+                    evidence, missing.empty() ? Severity::kWarn : Severity::kFail,
+                    gone ? Remedy::kDrain : Remedy::kFixConfig});
   }
 }
 
+// The board and its link layer. Empty if it is unknown, as for an interface.
+std::string board_of(const Nic& nic) {
+  if (nic.rdma == nullptr || !nic.rdma->model || nic.rdma->ports.empty()) return "";
+  return *nic.rdma->model + "|" + nic.rdma->ports[0].link_layer.value_or("");
+}
+
+// Something for each board, and for each name on a board, among like nodes.
+template <class T>
+class LikeNics {
+ public:
+  T& namesakes(const Nic& nic) { return all_[{nic.view.peer_group, board_of(nic), nic.name}]; }
+  T& board(const Nic& nic) {
+    const std::string known = board_of(nic);
+    return all_[{nic.view.peer_group, known.empty() ? nic.name : known, ""}];
+  }
+
+ private:
+  std::map<std::tuple<size_t, std::string, std::string>, T> all_;
+};
+
+// A board is held to the best that it does anywhere, however many are slower.
 void odd_link_rate(const ClusterFacts& cluster, RuleHits& hits) {
-  find_odd_nics<double>(
-      cluster, hits, "a link rate in Gb/s of",
-      [](const Nic& nic) {
-        return nic.rdma != nullptr ? nic.rdma->rate_gbit : nic.netdev->rate_gbit;
-      },
-      /*only_lower=*/true);
+  const auto rate_of = [](const Nic& nic) {
+    return nic.rdma != nullptr ? nic.rdma->rate_gbit : nic.netdev->rate_gbit;
+  };
+  const std::vector<Nic> nics = nics_in_use(cluster);
+  LikeNics<Majority<double>> like;
+  for (const Nic& nic : nics) {
+    like.namesakes(nic).add(rate_of(nic));
+    like.board(nic).add(rate_of(nic));
+  }
+  for (const Nic& nic : nics) {
+    const auto rate = rate_of(nic);
+    const auto& namesakes = like.namesakes(nic);
+    const bool by_name = rate < namesakes.best();
+    const auto& peers = by_name ? namesakes : like.board(nic);
+    if (!rate || rate == peers.best()) continue;
+    // A rail may be built slower on every node, and an unknown board may be a slower one.
+    const bool may_be_design =
+        board_of(nic).empty() ? !namesakes.is_below(rate) : !by_name && namesakes.voters() > 1;
+    Json evidence = peers.evidence(*rate, peers.best());
+    evidence["fact"] = "a link rate in Gb/s of";
+    hits.push_back({on_nic(nic.view, nic.name),
+                    fmt::format("has a link rate in Gb/s of {:g}, against {} like NICs", *rate,
+                                peers.describe(peers.best())),
+                    evidence, may_be_design ? Severity::kWarn : nic.gravity(),
+                    may_be_design ? std::optional(Remedy::kFixFabric) : std::nullopt});
+  }
 }
 
 void odd_nic_pcie(const ClusterFacts& cluster, RuleHits& hits) {
-  find_odd_nics<int>(
-      cluster, hits, "a PCIe width of",
-      [](const Nic& nic) {
-        return nic.rdma != nullptr && nic.rdma->pcie ? nic.rdma->pcie->width : std::nullopt;
-      },
-      /*only_lower=*/true);
-  find_odd_nics<int>(
-      cluster, hits, "a PCIe generation of",
-      [](const Nic& nic) {
-        return nic.rdma != nullptr && nic.rdma->pcie ? nic.rdma->pcie->generation : std::nullopt;
-      },
-      /*only_lower=*/true);
+  const std::vector<Nic> nics = nics_in_use(cluster);
+  const auto has_link = [](const Nic& nic) { return nic.rdma != nullptr && nic.rdma->pcie; };
+  const auto card = [](const Nic& nic) {
+    return std::pair(&nic.view, nic.rdma->pci ? card_of(*nic.rdma->pci) : nic.name);
+  };
+  LikeNics<BestLink> like;
+  std::map<std::pair<const NodeView*, std::string>, double> card_gbit;
+  for (const Nic& nic : nics) {
+    if (!has_link(nic)) continue;
+    like.board(nic).add(nic.rdma->pcie->width, nic.rdma->pcie->generation);
+    card_gbit[card(nic)] += nic.rdma->rate_gbit.value_or(0);
+  }
+  for (const Nic& nic : nics) {
+    if (!has_link(nic)) continue;
+    double port_gbit = 0;
+    for (const RdmaPort& port : nic.rdma->ports) {
+      if (is_active(port)) port_gbit = std::max(port_gbit, port.rate_gbit.value_or(0));
+    }
+    auto hit = judge_pcie({*nic.rdma->pcie, like.board(nic), port_gbit, card_gbit[card(nic)],
+                           nic.view.host().virtual_machine == true});
+    if (!hit) continue;
+    hit->where = on_nic(nic.view, nic.name);
+    hit->severity = std::min(*hit->severity, nic.gravity());
+    hits.push_back(std::move(*hit));
+  }
 }
 
 // On InfiniBand the interface's MTU is IPoIB's, which RDMA does not use.
 void odd_mtu(const ClusterFacts& cluster, RuleHits& hits) {
-  find_odd_nics<int>(
-      cluster, hits, "an MTU of",
-      [](const Nic& nic) { return nic.rdma != nullptr ? roce_mtu(*nic.rdma) : nic.netdev->mtu; },
-      /*only_lower=*/false);
+  const auto mtu_of = [](const Nic& nic) {
+    return nic.rdma != nullptr ? roce_mtu(*nic.rdma) : nic.netdev->mtu;
+  };
+  const std::vector<Nic> nics = nics_in_use(cluster);
+  LikeNics<Majority<int>> like;
+  for (const Nic& nic : nics) {
+    like.namesakes(nic).add(mtu_of(nic));
+    like.board(nic).add(mtu_of(nic));
+  }
+  for (const Nic& nic : nics) {
+    const auto& namesakes = like.namesakes(nic);
+    const bool agreed =
+        namesakes.usual() || (namesakes.voters() > 1 && namesakes.counts().size() == 1);
+    const auto& peers = agreed ? namesakes : like.board(nic);
+    if (!peers.differs(mtu_of(nic))) continue;
+    Json evidence = peers.evidence(*mtu_of(nic));
+    evidence["fact"] = "an MTU of";
+    hits.push_back(
+        {on_nic(nic.view, nic.name),
+         fmt::format("has an MTU of {}, against {} like NICs", *mtu_of(nic), peers.describe()),
+         evidence});
+  }
 }
 
 void odd_firmware(const ClusterFacts& cluster, RuleHits& hits) {
@@ -184,52 +213,6 @@ void odd_firmware(const ClusterFacts& cluster, RuleHits& hits) {
                     fmt::format("has firmware {}, against {} like NICs", *nic.rdma->firmware,
                                 majority.describe()),
                     majority.evidence(*nic.rdma->firmware)});
-  }
-}
-
-// What rose among the named counters, over the NIC's ports.
-Counters risen_on(const Nic& nic, std::initializer_list<const char*> names) {
-  Counters risen;
-  const auto add = [&](const std::optional<Counters>& counters) {
-    if (!counters || counters->empty()) return;
-    for (const char* name : names) {
-      if (counters->contains(name)) risen[name] += counters->at(name);
-    }
-  };
-  if (nic.netdev != nullptr) add(nic.netdev->errors_during_test);
-  if (nic.rdma == nullptr) return risen;
-  for (const RdmaPort& port : nic.rdma->ports) add(port.errors_during_test);
-  return risen;
-}
-
-void link_flap(const ClusterFacts& cluster, RuleHits& hits) {
-  for (const Nic& nic : nics_in_use(cluster)) {
-    Counters risen = risen_on(nic, {"link_downed", "carrier_down_count"});
-    const bool went_down =
-        nic.rdma != nullptr && std::ranges::any_of(nic.rdma->ports, [](const auto& port) {
-          return is_active(port) && port.state_after_test;
-        });
-    if (risen.empty() && !went_down) continue;
-    hits.push_back({on_nic(nic.view, nic.name),
-                    "lost its link during the test",
-                    {{"errors_during_test", risen}, {"still_down", went_down}},
-                    nic.gravity()});
-  }
-}
-
-// Timeouts and retransmissions are left out: they also rise on the healthy partner of a bad NIC.
-void nic_errors_rose(const ClusterFacts& cluster, RuleHits& hits) {
-  for (const Nic& nic : nics_in_use(cluster)) {
-    const Counters risen =
-        risen_on(nic, {"link_error_recovery", "symbol_error", "port_rcv_errors",
-                       "local_link_integrity_errors", "excessive_buffer_overrun_errors",
-                       "rx_icrc_encapsulated", "rx_crc_errors"});
-    if (risen.empty() || !risen_on(nic, {"link_downed", "carrier_down_count"}).empty()) continue;
-    std::vector<std::string> parts;
-    for (const auto& [name, rise] : risen) parts.push_back(fmt::format("{} +{}", name, rise));
-    hits.push_back({on_nic(nic.view, nic.name),
-                    "counted errors during the test: " + join(parts),
-                    {{"errors_during_test", risen}}});
   }
 }
 
@@ -262,47 +245,43 @@ void odd_nic_map(const ClusterFacts& cluster, RuleHits& hits) {
   }
 }
 
-constexpr Kinds kLinkSymptoms = kFailure | kSlowness;
-
 constexpr auto kNicRules = std::to_array<Rule>({
     {{"port_down", Kind::kHardware, Severity::kFail, Remedy::kDrain,
-      "A NIC that is used, or listed in `NCCL_IB_HCA`, has no active port, and most nodes' is up.",
-      "Check the cable, the transceiver and the switch port. A port that stays in INIT lacks a "
-      "subnet manager."},
+      "A NIC has no active port, and it is a GPU's only one, or other nodes use theirs. Unless "
+      "like ports are up, the remedy is `fix_fabric`.",
+      "Check the cable, the transceiver and the switch port. Leave a port that is uncabled by "
+      "design out of NCCL_IB_HCA."},
      kLinkSymptoms,
-     0,
-     port_down},
+     kAnyBackend | kInTheFabric,
+     find_inactive_ports<false>},
+    {{"no_subnet_manager", Kind::kConfig, Severity::kFail, Remedy::kFixFabric,
+      "A port has a link and stays in INIT or ARMED. A warning if no GPU is known to need it.",
+      "Check with sminfo that a subnet manager runs, and that it reaches this port's switch."},
+     kLinkSymptoms,
+     kAnyBackend,
+     find_inactive_ports<true>},
     {{"odd_nic_count", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
-      "Fewer usable RDMA devices. A failure if the others use the missing one.",
+      "Fewer usable RDMA devices. A failure if the others use the missing one. Unless it is gone "
+      "from the PCI bus, the remedy is `fix_config`.",
       "Compare lspci and ibv_devices with another node, and check what the device plugin gave the "
       "pod."},
      kLinkSymptoms,
      0,
      odd_nic_count},
-    {{"link_flap", Kind::kHardware, Severity::kFail, Remedy::kDrain,
-      "A link went down during the test.",
-      "Reseat or replace the cable and the transceivers, and read the switch port's log."},
-     kLinkSymptoms,
-     kAnyBackend,
-     link_flap},
-    {{"odd_link_rate", Kind::kHardware, Severity::kFail, Remedy::kDrain, "A lower link rate.",
+    {{"odd_link_rate", Kind::kHardware, Severity::kFail, Remedy::kDrain,
+      "A lower link rate than the same board has on a like node. A warning for a rail that is "
+      "slower on every node.",
       "Reseat or replace the cable, and check the speed and width set on the switch port."},
      kSlowness,
-     kAnyBackend,
+     kAnyBackend | kInTheFabric,
      odd_link_rate},
     {{"odd_nic_pcie", Kind::kHardware, Severity::kFail, Remedy::kDrain,
-      "A narrower or slower PCIe link.",
+      "The PCIe link is below the NIC's maximum, and caps its port or is narrower than a like "
+      "NIC's. Otherwise a warning at most. It drains only if a like NIC does better.",
       "Reseat the NIC and its riser, then compare LnkSta with LnkCap in lspci -vv."},
      kSlowness,
      0,
      odd_nic_pcie},
-    {{"nic_errors_rose", Kind::kHardware, Severity::kWarn, Remedy::kDrain,
-      "Physical-layer errors rose. Timeouts and retransmissions do not count: they rise on a bad "
-      "NIC's partner too.",
-      "Clean or replace the cable and the transceivers. mlxlink shows the bit error rate."},
-     kLinkSymptoms,
-     kAnyBackend,
-     nic_errors_rose},
     {{"odd_mtu", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
       "An Ethernet MTU is not the others', or the two ends of a failed RoCE transfer differ.",
       "Set the same MTU on every node and switch port of the fabric."},

@@ -11,7 +11,11 @@ struct RuleHit {
   Suspect where;     // with no node if nothing singles one out
   std::string text;  // follows the place's name: "is down"
   Json evidence = Json::object();
-  std::optional<Severity> severity;  // in place of the rule's
+  // In place of the rule's.
+  std::optional<Severity> severity;
+  std::optional<Remedy> remedy;
+  const char* action = nullptr;
+  std::vector<std::string> nodes;  // those that have the fault, if `where` has none
 };
 using RuleHits = std::vector<RuleHit>;
 
@@ -31,6 +35,8 @@ inline constexpr Kinds kWrongData = bit_of(Kind::kCorruption);
 inline constexpr Kinds kFailure = bit_of(Kind::kUnreachable) | bit_of(Kind::kHang) |
                                   bit_of(Kind::kCrash) | bit_of(Kind::kConfig) |
                                   bit_of(Kind::kHardware);
+inline constexpr Kinds kLinkSymptoms = kFailure | kSlowness;
+inline constexpr Kinds kAnySymptom = kLinkSymptoms | kWrongData;
 
 enum Trait : unsigned {
   kAnyBackend = 1,       // matters without NCCL too
@@ -38,6 +44,9 @@ enum Trait : unsigned {
   kBlocksTraffic = 4,    // the node would only hang or fail its partners
   kCoincidence = 8,      // worth knowing beside a symptom, but no proof of its cause
   kNotTheHardware = 16,  // slowness that it explains is of kind config
+  kOtherWork = 32,       // costs each part another amount, so a part that bears it clears no other
+  kWholeNode = 64,       // a coincidence, unless all of the node is slow
+  kInTheFabric = 128,    // on most nodes, it is the fabric's fault
 };
 
 struct Rule {
@@ -49,9 +58,24 @@ struct Rule {
 
 std::span<const Rule> software_rules();
 std::span<const Rule> gpu_rules();
+std::span<const Rule> gpu_link_rules();
 std::span<const Rule> nic_rules();
+std::span<const Rule> nic_counter_rules();
+std::span<const Rule> transport_rules();
 std::span<const Rule> host_rules();
+const std::vector<const Rule*>& all_rules();
 const Rule* find_rule(const std::string& id);
-std::vector<Finding> apply_rules(const ClusterFacts& cluster);
+
+template <std::optional<RuleHit> (*Check)(const NodeView&, const Gpu&)>
+void each_gpu(const ClusterFacts& cluster, RuleHits& hits) {
+  for (const NodeView& view : cluster.nodes) {
+    for (const Gpu& gpu : view.node.gpus) {
+      if (auto hit = Check(view, gpu)) {
+        hit->where = on_gpu(view, gpu);
+        hits.push_back(std::move(*hit));
+      }
+    }
+  }
+}
 
 }  // namespace diag::rules

@@ -13,8 +13,14 @@ std::vector<Finding> apply_rules(const Report& report);
 // It ignores report.findings.
 std::vector<Finding> attach_causes(const Report& report, std::vector<Finding> symptoms);
 
-// Whether the nodes of the finding's suspects must be left out before any traffic.
+// Whether the nodes that have the fault must be left out before any traffic, blamed or not.
 bool blocks_traffic(const Finding& finding);
+std::vector<std::string> affected_nodes(const Finding& finding);
+
+// The health that was not read, with the best verdict that each gap allows.
+std::vector<Gap> unread_facts(const Report& report);
+// What no level tests of these machines. These gaps have no verdict.
+std::vector<Gap> never_tested(const Report& report);
 
 // Every type that apply_rules can emit, and every further cause that attach_causes can name.
 CatalogueSection rules_section();

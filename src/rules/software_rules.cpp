@@ -49,6 +49,7 @@ void shared_host_id(const ClusterFacts& cluster, RuleHits& hits) {
          fmt::format("{} and {} both have NCCL_HOSTID={}, so NCCL takes them for one host",
                      views[0]->name(), views[1]->name(), id),
          {{"NCCL_HOSTID", id}, {"nodes_with_it", views.size()}}});
+    for (const NodeView* view : views) hits.back().nodes.push_back(view->name());
   }
 }
 
@@ -83,6 +84,9 @@ void odd_nccl_version(const ClusterFacts& cluster, RuleHits& hits) {
     hits.push_back({{},
                     "The ranks loaded different NCCL versions, and none has a clear majority",
                     {{"nodes_by_version", majority.counts()}, {"examples", examples}}});
+    for (const NodeView& view : cluster.nodes) {
+      if (view.library_version()) hits.back().nodes.push_back(view.name());
+    }
   }
 }
 
@@ -229,11 +233,11 @@ constexpr auto kSoftwareRules = std::to_array<Rule>({
      kCoincidence,
      odd_driver},
     {{"odd_settings", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
-      "An NCCL setting is not the others'.",
+      "An NCCL setting is not the others'. If the whole node is slow, it is taken for the cause.",
       "Give the node the others' settings. Look in the environment, /etc/nccl.conf and "
       "~/.nccl.conf."},
      kFailure | kSlowness,
-     kCoincidence,
+     kWholeNode,
      odd_settings},
     {{"malformed_setting", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
       "A value has quotes, outer spaces or a carriage return, which NCCL keeps.",

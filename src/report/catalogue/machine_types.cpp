@@ -37,18 +37,19 @@ constexpr auto kMachineTypesFindings = std::to_array<FindingType>({
      "No single part explains it. Check the network plugin, GPUDirect and the NCCL settings "
      "against the vendor's."},
     {"machine_floor_not_applied", Kind::kConfig, Severity::kInfo, Remedy::kNone,
-     "The run did not meet a floor's conditions.",
-     "To apply the floor, run with that many nodes and those settings."},
+     "The run did not meet a floor's conditions. With enough nodes, `run` is then `incomplete`.",
+     "To apply the floor, use `run` on every GPU of at least that many nodes."},
     {"machine_unverified", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
-     "An expected fact could not be read.", "See `unknown` in the nodes' facts for the reason."},
+     "An expected fact could not be read. If it is of the hardware, `run` is `incomplete`.",
+     "See `unknown` in the nodes' facts for the reason."},
 });
 
 }  // namespace
 
 CatalogueSection machine_types_section() {
   return {"Against a machine type",
-          "When every node differs alike, the finding has scope `cluster`, remedy `fix_config` and "
-          "no suspects.",
+          "When most nodes fall short alike, the finding has scope `cluster`, remedy `fix_config` "
+          "and no suspects, and lists them in `nodes`.",
           {kMachineTypesFindings.begin(), kMachineTypesFindings.end()}};
 }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/verdict.hpp"
 #include "rules/machine/floors.hpp"
 #include "rules/machine/hardware.hpp"
 #include "rules/machine/version.hpp"
@@ -39,6 +40,24 @@ Finding node_differs(const Shortfall& shortfall, const MachineType& type) {
   return finding;
 }
 
+Finding most_nodes_differ(const std::vector<Shortfall>& shortfalls, const MachineType& type,
+                          size_t cluster_nodes) {
+  const Shortfall& first = shortfalls.front();
+  std::vector<std::string> nodes;
+  nodes.reserve(shortfalls.size());
+  for (const Shortfall& shortfall : shortfalls) nodes.push_back(shortfall.suspects[0].node);
+  const size_t alike = std::ranges::count(shortfalls, first.found, &Shortfall::found);
+  std::string found = first.found + (alike == cluster_nodes
+                                         ? " on each node"
+                                         : fmt::format(" on {} of {} nodes", alike, cluster_nodes));
+  if (alike < nodes.size())
+    found += fmt::format(", and a like shortfall on {} more", nodes.size() - alike);
+  return cluster_differs(first.id, found, first.expected, type,
+                         {.nodes = nodes,
+                          .action = "No node stands out. Check the machine type, and what the job "
+                                    "asked for, before the hardware."});
+}
+
 // The suspects of the faults that already fail the run, by node.
 using KnownFaults = std::map<std::string, std::vector<Suspect>>;
 
@@ -64,12 +83,12 @@ bool is_known(const Suspect& suspect, const KnownFaults& faults) {
 
 void check_hardware(const MachineType& type, const Report& report, const KnownFaults& faults,
                     std::vector<Finding>& findings, UnreadFacts& unread) {
-  std::map<std::pair<std::string, std::string>, std::vector<Shortfall>> alike;
+  std::map<std::pair<std::string, bool>, std::vector<Shortfall>> alike;
   size_t silent = 0;
   for (const Node& node : report.nodes) {
     NodeComparison comparison = compare_hardware(type, node);
     for (Shortfall& shortfall : comparison.shortfalls) {
-      alike[{shortfall.id, shortfall.found}].push_back(std::move(shortfall));
+      alike[{shortfall.id, !shortfall.withheld}].push_back(std::move(shortfall));
     }
     if (comparison.shortfalls.empty() && !comparison.unread.empty()) ++silent;
     if (faults.contains(node.name)) continue;
@@ -77,14 +96,10 @@ void check_hardware(const MachineType& type, const Report& report, const KnownFa
   }
   for (auto& entry : alike) {
     std::vector<Shortfall>& shortfalls = entry.second;
-    // With no node that has what is expected, the file or the job is the likelier to be wrong.
-    if (shortfalls.size() + silent >= report.nodes.size()) {
-      const Shortfall& first = shortfalls.front();
-      findings.push_back(cluster_differs(first.id, first.found + " on each node", first.expected,
-                                         type,
-                                         {.action = "No node differs from the others. Check the "
-                                                    "machine type, and what the job asked for, "
-                                                    "before the hardware."}));
+    // With few nodes that have what is expected, the file or the job is the likelier to be wrong.
+    const size_t compared = report.nodes.size() - silent;
+    if (shortfalls.size() == compared || is_widespread(shortfalls.size(), compared)) {
+      findings.push_back(most_nodes_differ(shortfalls, type, report.nodes.size()));
       continue;
     }
     for (Shortfall& shortfall : shortfalls) {
@@ -176,6 +191,22 @@ std::vector<Finding> check_machine_type(const MachineType& type, const Report& r
   for (Finding& finding : check_floors(type, report, blamed))
     findings.push_back(std::move(finding));
   return findings;
+}
+
+std::optional<Gap> unverified_hardware(const MachineType& type, const Report& report) {
+  if (type.gpus && report.run.backend == BackendKind::kCpu) return std::nullopt;
+  std::set<std::string> facts;
+  std::vector<std::string> nodes;
+  for (const Node& node : report.nodes) {
+    const std::set<std::string> unread = compare_hardware(type, node).unread;
+    facts.insert(unread.begin(), unread.end());
+    if (!unread.empty()) nodes.push_back(node.name);
+  }
+  if (nodes.empty()) return std::nullopt;
+  return Gap{.what = fmt::format("{} against machine type {}", join_some(nodes), type.name),
+             .reason = "could not read: " + join({facts.begin(), facts.end()}),
+             .nodes = nodes,
+             .verdict = Verdict::kIncomplete};
 }
 
 }  // namespace diag::rules

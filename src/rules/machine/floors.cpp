@@ -8,6 +8,21 @@
 namespace diag::rules {
 namespace {
 
+// Empty unless the measurement has every GPU of each of its nodes.
+std::set<std::string> whole_nodes_of(const Measurement& measurement, const MachineType& type,
+                                     const Report& report) {
+  std::set<std::string> nodes;
+  for (const int rank : measurement.ranks) nodes.insert(report.ranks.at(rank).node);
+  const auto on_them = [&](const Rank& rank) { return nodes.contains(rank.node); };
+  const int64_t whole = type.gpus && type.gpus->count
+                            ? std::ssize(nodes) * *type.gpus->count
+                            : std::count_if(report.ranks.begin(), report.ranks.end(), on_them);
+  if (std::ssize(measurement.ranks) != whole) nodes.clear();
+  return nodes;
+}
+
+}  // namespace
+
 bool settings_hold(const Floor& floor, const Report& report) {
   const auto& settings = report.run.settings;
   return std::includes(settings.begin(), settings.end(), floor.settings.begin(),
@@ -24,25 +39,13 @@ std::string describe_conditions(const Floor& floor) {
   return text;
 }
 
-// Empty unless the measurement has every GPU of each of its nodes.
-std::set<std::string> whole_nodes_of(const Measurement& measurement, const MachineType& type,
-                                     const Report& report) {
-  std::set<std::string> nodes;
-  for (const int rank : measurement.ranks) nodes.insert(report.ranks.at(rank).node);
-  const auto on_them = [&](const Rank& rank) { return nodes.contains(rank.node); };
-  const int64_t whole = type.gpus && type.gpus->count
-                            ? std::ssize(nodes) * *type.gpus->count
-                            : std::count_if(report.ranks.begin(), report.ranks.end(), on_them);
-  if (std::ssize(measurement.ranks) != whole) nodes.clear();
-  return nodes;
-}
-
-// For each set of nodes that met the conditions, the mean over the sizes of its best reading.
 std::map<std::set<std::string>, double> readings_of(const Floor& floor, const MachineType& type,
                                                     const Report& report) {
   std::map<std::set<std::string>, std::vector<double>> best;
+  const auto source =
+      settings_hold(floor, report) ? std::nullopt : std::optional(describe_conditions(floor));
   for (const Measurement& measurement : report.measurements) {
-    if (is_experiment(measurement.step)) continue;
+    if (is_experiment(measurement.step) || measurement.source != source) continue;
     if (measurement.collective != name_of(floor.collective)) continue;
     for (size_t i = 0; i < floor.sizes_bytes.size(); ++i) {
       // A size is rounded down to suit the number of ranks.
@@ -61,14 +64,16 @@ std::map<std::set<std::string>, double> readings_of(const Floor& floor, const Ma
   return readings;
 }
 
-}  // namespace
-
-std::vector<Floor> floors_to_measure(const MachineType& type, const Report& report,
-                                     int usable_nodes) {
+std::vector<Floor> floors_to_measure(const MachineType& type, int usable_nodes) {
   std::vector<Floor> floors;
-  if (type.gpus && report.run.backend == BackendKind::kCpu) return floors;
   for (const Floor& floor : type.floors) {
-    if (floor.nodes <= usable_nodes && settings_hold(floor, report)) floors.push_back(floor);
+    if (floor.nodes > usable_nodes) continue;
+    const auto twin = std::ranges::find(floors, describe_conditions(floor), describe_conditions);
+    if (twin == floors.end()) {
+      floors.push_back(floor);
+    } else if (floor.busbw > twin->busbw) {
+      *twin = floor;
+    }
   }
   return floors;
 }
@@ -84,7 +89,7 @@ std::vector<Finding> check_floors(const MachineType& type, const Report& report,
       return std::any_of(reading.first.begin(), reading.first.end(),
                          [&](const std::string& node) { return blamed.contains(node); });
     });
-    if (readings.empty() || !settings_hold(floor, report)) {
+    if (readings.empty()) {
       not_applied.insert(conditions);
       continue;
     }
@@ -92,14 +97,22 @@ std::vector<Finding> check_floors(const MachineType& type, const Report& report,
                                           [](auto& a, auto& b) { return a.second < b.second; });
     if (worst.second >= floor.busbw) continue;
     if (missed.contains(conditions) && missed[conditions].severity >= floor.severity) continue;
+    std::set<std::string> below;
+    for (const auto& [nodes, busbw] : readings) {
+      if (busbw < floor.busbw) below.insert(nodes.begin(), nodes.end());
+    }
     missed[conditions] = make_finding(
         "machine_floor",
         {.severity = floor.severity,
+         // In a group, one node may hold the others back.
+         .nodes = floor.nodes == 1 ? std::optional(std::vector(below.begin(), below.end()))
+                                   : std::nullopt,
          .summary = fmt::format("{} reached {:.4g} GB/s, below the floor of {:g} GB/s for {}",
                                 conditions, worst.second, floor.busbw, type.name),
          .evidence = {{"busbw", worst.second},
                       {"floor_busbw", floor.busbw},
                       {"nodes", worst.first},
+                      {"nodes_below", below},
                       {"source", floor.source}}});
   }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "report/hidden_adapters.hpp"
+#include "rules/cluster_facts.hpp"
 
 namespace diag::rules {
 namespace {
@@ -125,6 +127,7 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
   int usable = 0;
   int good = 0;
   int unread = 0;
+  bool only_unmanaged = true;
   Parts slow;
   for (const RdmaDevice& device : node.rdma) {
     if (!may_be_data_nic(expected, device)) continue;
@@ -134,10 +137,12 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
     const Suspect suspect{.node = node.name, .nic = device.name};
     if (is_down(device)) {
       slow.add(suspect, "with no active port");
+      only_unmanaged = only_unmanaged && awaits_subnet_manager(device);
     } else if (!device.rate_gbit && (expected.rate_gbit || device.ports.empty())) {
       ++unread;
     } else if (expected.rate_gbit && *device.rate_gbit < kRateTolerance * *expected.rate_gbit) {
       slow.add(suspect, fmt::format("at {:g} Gbit/s", *device.rate_gbit));
+      only_unmanaged = false;
     } else {
       ++good;
     }
@@ -147,7 +152,7 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
   if (node.rdma.empty() && node.unknown.contains("pci_gpus")) {  // sysfs is hidden
     comparison.unread.insert("number of RDMA NICs");
   } else if (usable < expected.count) {
-    const bool withheld = present >= expected.count;
+    const bool withheld = present >= expected.count || has_hidden_adapters(node);
     comparison.shortfalls.push_back(
         {.id = "machine_nic_count",
          .suspects = {{node.name}},
@@ -164,7 +169,10 @@ void compare_nics(const ExpectedNics& expected, const Node& node, NodeComparison
         expected.rate_gbit ? fmt::format("at {:g} Gbit/s", *expected.rate_gbit) : "active";
     slow.report({.id = "machine_nic_rate",
                  .scope = Scope::kNic,
-                 .expected = fmt::format("{} {}", expected.count, rate)},
+                 .expected = fmt::format("{} {}", expected.count, rate),
+                 .withheld = only_unmanaged
+                                 ? std::optional("The ports have a link: check the subnet manager.")
+                                 : std::nullopt},
                 "NIC", comparison);
   }
 }

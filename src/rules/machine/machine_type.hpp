@@ -37,7 +37,7 @@ struct Floor {
   Collective collective = Collective::kAllReduce;
   std::vector<uint64_t> sizes_bytes;
   int nodes = 0;
-  Environment settings;  // it holds only where the run's own settings include these
+  Environment settings;  // it is measured with these
   double busbw = 0;      // GB/s
   Severity severity = Severity::kFail;
   std::string source;
@@ -60,13 +60,10 @@ MachineType load_machine_type(const std::string& name_or_path);
 // The names of the types that ship with the program.
 std::vector<std::string> machine_type_names();
 
-// The floors that a run with this many whole nodes and the report's settings can measure. The world
-// step runs each on the first `floor.nodes` of those nodes.
-std::vector<Floor> floors_to_measure(const MachineType& type, const Report& report,
-                                     int usable_nodes);
-
 // Pure. It reads `report.findings`, so as not to report a fault that already fails the run, and
 // ignores its own among them, whose ids start with "machine_".
 std::vector<Finding> check_machine_type(const MachineType& type, const Report& report);
+// The nodes that did not give a fact which the type states.
+std::optional<Gap> unverified_hardware(const MachineType& type, const Report& report);
 
 }  // namespace diag::rules

@@ -35,6 +35,12 @@ BackendKind survey_backend(RunContext& context) {
   return context.options.libraries.empty() ? BackendKind::kCpu : BackendKind::kNccl;
 }
 
+// `bench` gives no verdict on the nodes, so its gaps are only notes.
+void note_gap(RunContext& context, Gap gap) {
+  if (context.options.bench) gap.verdict.reset();
+  context.skip(std::move(gap));
+}
+
 // Calls `take` for each node that answered. Facts that cannot be read are no fault.
 void gather_facts(RunContext& context, std::vector<Comm> leaders, const std::string& what,
                   const std::function<void(Node&, Node&)>& take) {
@@ -46,8 +52,10 @@ void gather_facts(RunContext& context, std::vector<Comm> leaders, const std::str
       take(node, leader.replies[0].facts.value());
     } else if (leader.failure->cause != control::Failure::Cause::kCulprit) {
       node.unknown[what] = leader.failure->attribution.error;
-      context.skip(
-          {what + " of " + node.name, leader.failure->attribution.error, std::vector{node.name}});
+      note_gap(context, {.what = what + " of " + node.name,
+                         .reason = leader.failure->attribution.error,
+                         .nodes = std::vector{node.name},
+                         .verdict = Verdict::kIncomplete});
     }
   }
 }
@@ -72,7 +80,10 @@ void note_gpus_without_rank(RunContext& context) {
   }
   if (idle == 0) return;
   const std::string what = fmt::format("{} of the GPUs on {}", idle, join_some(nodes));
-  context.skip({what, "they have no rank", nodes});
+  Gap gap{what, "they have no rank", nodes};
+  // With --share-gpu, one GPU is what was asked for.
+  if (!context.options.share_gpu) gap.verdict = Verdict::kIncomplete;
+  note_gap(context, gap);
   context.findings.push_back(
       make_finding("run_gpus_without_rank",
                    {.severity = context.options.bench ? Severity::kInfo : Severity::kWarn,
@@ -87,6 +98,13 @@ void note_settings(RunContext& context) {
 }
 
 void note_limits_of_this_run(RunContext& context) {
+  if (!context.options.bench) {
+    for (const Gap& gap : rules::never_tested(context.report)) context.skip(gap);
+  }
+  if (context.machine) {
+    if (auto gap = rules::unverified_hardware(*context.machine, context.report))
+      note_gap(context, *gap);
+  }
   if (context.traits().on_gpus) note_gpus_without_rank(context);
   if (!context.traits().on_gpus) {
     const bool asked = context.options.backend == BackendKind::kCpu;
@@ -101,6 +119,9 @@ void note_limits_of_this_run(RunContext& context) {
     context.findings.push_back(
         make_finding("run_one_rank",
                      {.summary = "With one rank nothing is sent anywhere, so no link was tested"}));
+    note_gap(context, {.what = "every link",
+                       .reason = "there is only one rank",
+                       .verdict = Verdict::kIncomplete});
   }
   for (const Rank& rank : context.report.ranks) {
     if (!rank.device.host_verification) continue;
@@ -138,10 +159,9 @@ void take_inventory(RunContext& context) {
 
   for (const Finding& finding : rules::apply_rules(context.report)) {
     if (!rules::blocks_traffic(finding)) continue;
-    for (const Suspect& suspect : finding.suspects) {
-      context.coordinator.exclude(suspect.node);
-      context.skip({"node " + suspect.node, "left out for finding " + finding.id,
-                    std::vector{suspect.node}});
+    for (const std::string& node : rules::affected_nodes(finding)) {
+      context.coordinator.exclude(node);
+      context.skip({"node " + node, "left out for finding " + finding.id, std::vector{node}});
     }
   }
   context.complete({Step::kInventory});
@@ -158,6 +178,7 @@ void run_final_check(RunContext& context) {
   }
   gather_facts(context, each_alone(context, leaders), std::string("facts") + kAfterTheTest,
                [](Node& node, Node& after) { facts::record_after_traffic(node, after); });
+  for (const Gap& gap : rules::unread_facts(context.report)) note_gap(context, gap);
   auto workers = each_alone(context, everyone);
   perform(context, pointers_to(workers), worker::TaskKind::kCancel);
 }

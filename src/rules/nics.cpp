@@ -1,0 +1,76 @@
+#include "rules/nics.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace diag::rules {
+namespace {
+
+// NCCL_IB_HCA is a list of prefixes, of whole names after "=", and of those to avoid after "^".
+bool may_use_hca(const NodeView& view, const std::string& name) {
+  const std::string list = view.setting("NCCL_IB_HCA").value_or("");
+  if (list.empty()) return true;
+  const bool avoids = list.starts_with('^');
+  const bool exact = list.substr(avoids ? 1 : 0).starts_with('=');
+  return avoids != std::ranges::any_of(split(list, "^=,"), [&](const std::string& item) {
+           const std::string wanted = item.substr(0, item.find(':'));
+           return exact ? name == wanted : name.starts_with(wanted);
+         });
+}
+
+// It shares a PCIe switch with a GPU, or is the only one that the node has.
+bool is_a_gpus_own(const NodeView& view, const RdmaDevice& device) {
+  return may_use_hca(view, device.name) && std::ranges::any_of(view.node.gpus, [&](const Gpu& gpu) {
+           const bool beside = gpu.nic_distance == "PIX" || gpu.nic_distance == "PXB";
+           return (beside || view.node.rdma.size() == 1) &&
+                  std::ranges::count(gpu.nearest_nics, device.name) > 0;
+         });
+}
+
+}  // namespace
+
+std::vector<Nic> nics_in_use(const ClusterFacts& cluster) {
+  std::vector<Nic> nics;
+  for (const NodeView& view : cluster.nodes) {
+    for (const RdmaDevice& device : view.node.rdma) {
+      if (!cluster.on_gpus || device.accessible == false) continue;
+      if (!cluster.may_carry_traffic(view, device.name)) continue;
+      const bool certain = cluster.carries_traffic(view, device.name) ||
+                           (cluster.facts_only && is_a_gpus_own(view, device));
+      nics.push_back({view, device.name, &device, nullptr, certain});
+    }
+    for (const NetDevice& device : view.node.netdevs) {
+      if (view.used_nics.contains(device.name))
+        nics.push_back({view, device.name, nullptr, &device, true});
+    }
+  }
+  return nics;
+}
+
+bool lists_hca(const NodeView& view, const std::string& name) {
+  const std::string list = view.setting("NCCL_IB_HCA").value_or("^");
+  return !list.starts_with('^') && std::ranges::any_of(split(list, "=,"), [&](const auto& item) {
+    return item.substr(0, item.find(':')) == name;
+  });
+}
+
+// A port that is down is a GPU's nearest only if none as near is up.
+bool strands_a_gpu(const ClusterFacts& cluster, const NodeView& view, const RdmaDevice& device) {
+  if (device.ports.empty() || is_active(device) || !is_a_gpus_own(view, device)) return false;
+  // An Ethernet port is often left uncabled, unless it is one of a set that serves the other GPUs.
+  const bool is_meant =
+      is_fabric(device) || std::ranges::any_of(view.node.rdma, [&](const RdmaDevice& other) {
+        return other.model && other.model == device.model && is_active(other) &&
+               is_a_gpus_own(view, other);
+      });
+  if (!is_meant || cluster.facts_only) return is_meant;
+  if (!cluster.multi_node || cluster.share_gpu || cluster.leaves_out(device.name) ||
+      view.used_nics.empty())
+    return false;
+  return std::ranges::count_if(view.used_nics, [&](const std::string& nic) {
+           return view.rdma(nic) != nullptr;
+         }) < std::ssize(view.ranks);
+}
+
+}  // namespace diag::rules
