@@ -14,7 +14,9 @@ inline constexpr const char* kLaunchedVariable = "NCCL_DIAG_LAUNCHED";
 inline constexpr std::string_view kLaunchMarker = "@nccl-diag ";
 // Open MPI 5 breaks long lines, so all but the last piece of a long object start with this.
 inline constexpr std::string_view kLaunchPieceMarker = "@nccl-diag+";
-// What an agent writes to standard error when the coordinator has gone. `launch` looks for it.
-inline constexpr std::string_view kOrphanNotice = "nccl-diag: lost the coordinator";
+// Starts the lines that an agent writes to standard error when the coordinator has gone. A JSON
+// object follows: {"rank": N, "silent": B, "final": B}, and perhaps "worker": the reply with which
+// its worker was found killed or frozen. The final line comes once the worker is accounted for.
+inline constexpr std::string_view kOrphanMarker = "@nccl-diag-orphan ";
 
 }  // namespace diag::bootstrap

@@ -23,8 +23,8 @@ struct Launcher {
   Bootstrap (*meet)(const MeetOptions&);
 };
 
-// Throws InputError under a launcher that is not known, where every process would believe itself
-// alone.
+// Throws InputError under a launcher whose ranks cannot meet, where every process would believe
+// itself alone.
 std::pair<const Launcher&, Place> find_launcher();
 
 // mpirun, or srun with PMIx. It is done with MPI when it returns.

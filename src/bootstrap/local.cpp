@@ -11,11 +11,7 @@ constexpr const char* kBootstrapVariable = "NCCL_DIAG_ROLL";
 
 }  // namespace
 
-std::optional<Place> detect_none() {
-  if (get_env_number("SLURM_STEP_NUM_TASKS") > 1 || get_env_number("PMI_SIZE") > 1)
-    return std::nullopt;
-  return Place{};
-}
+std::optional<Place> detect_none() { return Place{}; }
 
 std::optional<int> count_usable_gpus(double timeout_s) {
   const auto lines = split(capture({{program_path(), "_gpus"}}, timeout_s).out, "\n");

@@ -1,11 +1,14 @@
 #include "control/agent.hpp"
 
+#include <unistd.h>
+
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
 #include "bootstrap/launcher_protocol.hpp"
 #include "control/lines.hpp"
 #include "control/supervised_worker.hpp"
+#include "stall/attribution.hpp"
 
 namespace diag::control {
 namespace {
@@ -18,15 +21,15 @@ class Agent {
   Agent(Fd connection, double timeout_s)
       : coordinator_(std::move(connection)), timeout_s_(timeout_s) {}
 
-  // False if the coordinator was lost.
-  bool serve(const std::string& greeting) {
+  // The exit code. Empty if the coordinator was lost.
+  std::optional<int> serve(const std::string& greeting) {
     coordinator_.send(greeting);
     while (!dismissed_ && interrupted() == 0) {
       sleep_until_needed();
       hear_coordinator();
-      if (dismissed_) break;
-      if (!coordinator_.open() || now_s() - heard_s_ > timeout_s_) return interrupted() != 0;
-      if (interrupted() == 0) tend_worker();
+      if (dismissed_ || interrupted() != 0) break;
+      if (!coordinator_.open() || now_s() - heard_s_ > timeout_s_) return std::nullopt;
+      tend_worker();
       if (now_s() - beat_s_ > beat_interval_s(timeout_s_)) {
         beat_s_ = now_s();
         coordinator_.send("");
@@ -37,10 +40,39 @@ class Agent {
       worker_->end();
       while (!worker_->gone() && worker_->ending_for_s() < 2) sleep_s(0.002);
     }
-    return true;
+    return dismissed_.value_or(kExitIncomplete);
+  }
+
+  // What the coordinator knew of this rank may have gone with it, so `launch` is told.
+  void report_to_launcher(int rank) {
+    const auto say = [&](bool final) {
+      Json word = {{"rank", rank}, {"silent", coordinator_.open()}, {"final", final}};
+      if (trouble_) word["worker"] = *trouble_;
+      try_write(STDERR_FILENO, fmt::format("{}{}\n", bootstrap::kOrphanMarker, dump(word)));
+    };
+    say(false);
+    const double lost_s = now_s();
+    while (worker_ && !worker_->ending_for_s() && !worker_->accounted_for_since(lost_s + 0.2) &&
+           now_s() < lost_s + timeout_s_ + 1 && interrupted() == 0) {
+      check_worker();
+      sleep_s(0.05);
+    }
+    say(true);
   }
 
  private:
+  std::optional<worker::Reply> check_worker() {
+    auto reply = worker_->check(timeout_s_);
+    if (reply && stall::self_evident(*reply)) {
+      // Without its log, since mpirun keeps only short lines whole.
+      trouble_ = worker::Reply{.outcome = reply->outcome,
+                               .error = reply->error,
+                               .killed = reply->killed,
+                               .progress = reply->progress};
+    }
+    return reply;
+  }
+
   void sleep_until_needed() {
     const short events = coordinator_.has_unsent() ? POLLIN | POLLOUT : POLLIN;
     std::vector<pollfd> fds{{coordinator_.fd(), events, 0}};
@@ -58,8 +90,8 @@ class Agent {
     coordinator_.flush();
     for (const std::string& line : coordinator_.receive()) {
       heard_s_ = now_s();
-      if (line == kByeLine) {
-        dismissed_ = true;
+      if (line.starts_with(kDismissalLine)) {
+        dismissed_ = parse_number<int>(line.substr(kDismissalLine.size())).value();
       } else if (line.starts_with(kBeatLine)) {
         timeout_s_ = parse_number<double>(line.substr(kBeatLine.size())).value();
       } else {
@@ -93,7 +125,7 @@ class Agent {
     }
     if (next_ && !must_replace_worker()) start(*std::exchange(next_, std::nullopt));
     if (!worker_) return;
-    if (const auto reply = worker_->check(timeout_s_)) coordinator_.send(dump(*reply));
+    if (const auto reply = check_worker()) coordinator_.send(dump(*reply));
   }
 
   void report_if_unkillable() {
@@ -120,11 +152,12 @@ class Agent {
   std::optional<SupervisedWorker> worker_;
   std::optional<worker::Task> next_;
   std::optional<worker::Reply> cancelled_;
+  std::optional<worker::Reply> trouble_;
   double heard_s_ = now_s();
   double awake_s_ = now_s();
   double beat_s_ = 0;
   double accepted_s_ = 0;
-  bool dismissed_ = false;
+  std::optional<int> dismissed_;  // with this exit code
 };
 
 }  // namespace
@@ -136,11 +169,16 @@ int run_agent(int rank, const bootstrap::CoordinatorAddress& coordinator_address
     Agent agent(
         net::connect_to(coordinator_address.address, coordinator_address.port, join_timeout_s),
         join_timeout_s);
-    if (agent.serve(dump({{"rank", rank}, {"token", coordinator_address.token}}))) return kExitPass;
+    const auto code = agent.serve(dump({{"rank", rank}, {"token", coordinator_address.token}}));
+    if (code) return *code;
+    if (get_env(bootstrap::kLaunchedVariable)) {
+      agent.report_to_launcher(rank);
+      return kExitIncomplete;
+    }
   } catch (const std::system_error& error) {
     cause = error.what();
   }
-  fmt::print(stderr, "{}: {} (rank {} on {})\n", bootstrap::kOrphanNotice, cause, rank,
+  fmt::print(stderr, "nccl-diag: lost the coordinator: {} (rank {} on {})\n", cause, rank,
              printable(bootstrap::node_name()));
   return kExitIncomplete;
 }

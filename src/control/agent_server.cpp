@@ -26,7 +26,8 @@ AgentServer::AgentServer(Fd listener, const bootstrap::CoordinatorAddress& coord
 }
 
 AgentServer::~AgentServer() {
-  for (size_t rank = 0; rank < fd_of_rank_.size(); ++rank) send(rank, std::string(kByeLine));
+  const std::string dismissal = fmt::format("{}{}", kDismissalLine, exit_code_);
+  for (size_t rank = 0; rank < fd_of_rank_.size(); ++rank) send(rank, dismissal);
   // Closing over unread heartbeats resets the connection, which could overtake the goodbye.
   for (const double deadline_s = now_s() + 0.3; now_s() < deadline_s; sleep_s(0.005)) {
     const std::lock_guard lock(mutex_);
@@ -142,7 +143,7 @@ void AgentServer::beat_and_check() {
   for (size_t rank = 0; beat_s_ > join_deadline_s_ && rank < fd_of_rank_.size(); ++rank) {
     if (fd_of_rank_[rank] != kAbsent) continue;
     fd_of_rank_[rank] = kEnded;
-    events_.push_back({AgentEvent::Type::kSilent, static_cast<int>(rank), beat_s_});
+    events_.push_back({AgentEvent::Type::kAbsent, static_cast<int>(rank), beat_s_});
   }
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/error.hpp"
 #include "bootstrap/bootstrap.hpp"
 #include "net/channel.hpp"
 
@@ -17,6 +18,7 @@ struct AgentEvent {
     kLeft,    // it said goodbye
     kClosed,  // its connection ended without that
     kSilent,
+    kAbsent,  // it did not join within the timeout
   };
   Type type;
   int rank;
@@ -28,13 +30,14 @@ struct AgentEvent {
 // that a long diagnosis or a slow disk is not taken for a death.
 class AgentServer {
  public:
-  // A rank that has not joined within the timeout counts as silent.
   AgentServer(Fd listener, const bootstrap::CoordinatorAddress& coordinator_address, int ranks,
               double timeout_s);
   // Dismisses the agents.
   ~AgentServer();
 
   void set_timeout(double timeout_s);
+  // What the agents exit with, once they are dismissed.
+  void set_exit_code(int code) { exit_code_ = code; }
   void send(int rank, const std::string& line);
   // Waits that long for the first.
   std::vector<AgentEvent> take_events(double wait_s);
@@ -64,6 +67,7 @@ class AgentServer {
   double timeout_s_;
   double join_deadline_s_;
   double beat_s_ = 0;
+  int exit_code_ = kExitIncomplete;
   std::map<int, Peer> peers_;  // by descriptor
   std::vector<int> fd_of_rank_;
   std::vector<AgentEvent> events_;

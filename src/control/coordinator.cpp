@@ -11,12 +11,15 @@ namespace {
 
 constexpr double kNever = std::numeric_limits<double>::infinity();
 
-// A job that is being ended loses its ranks one by one, so a loss counts only if no signal follows.
-double loss_hold_s(AgentEvent::Type type) { return type == AgentEvent::Type::kLeft ? 1.5 : 0.4; }
+double loss_hold_s(AgentEvent::Type type) {
+  return type == AgentEvent::Type::kLeft ? kTerminationHold_s : 0.4;
+}
 
-std::string describe_loss(AgentEvent::Type type) {
-  if (type == AgentEvent::Type::kSilent) return std::string(stall::kSilence);
-  return type == AgentEvent::Type::kLeft ? "was terminated" : "ended without a word";
+worker::Reply describe_loss(AgentEvent::Type type, double timeout_s) {
+  if (type == AgentEvent::Type::kSilent) return stall::lost_reply(stall::kSilence, timeout_s);
+  if (type == AgentEvent::Type::kAbsent) return stall::lost_reply(stall::kAbsence);
+  return stall::lost_reply(type == AgentEvent::Type::kLeft ? stall::kTermination
+                                                           : stall::kNoGoodbye);
 }
 
 }  // namespace
@@ -187,8 +190,7 @@ void Coordinator::pump(double wait_s) {
 
 void Coordinator::lose(const AgentEvent& event) {
   absent_.erase(event.rank);
-  hear({event.rank, nodes_[event.rank], event.time_s,
-        worker::Reply{.outcome = worker::Outcome::kLost, .error = describe_loss(event.type)}});
+  hear({event.rank, nodes_[event.rank], event.time_s, describe_loss(event.type, timeout_s_)});
 }
 
 void Coordinator::hear(stall::RankStatus status) {

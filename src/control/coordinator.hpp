@@ -7,6 +7,10 @@
 
 namespace diag::control {
 
+// A job that is being ended loses its ranks one by one, so a rank that was terminated counts as
+// lost only if no signal follows within this time.
+inline constexpr double kTerminationHold_s = 1.5;
+
 // A signal or the run's deadline. It unwinds to where the report is completed.
 class Stopped : public std::runtime_error {
  public:
@@ -51,11 +55,14 @@ class Coordinator {
 
   void wait_for_agents();
   void set_timeout(double timeout_s);
+  // What the other ranks exit with, once this is destroyed.
+  void set_exit_code(int code) { agents_.set_exit_code(code); }
   // Runs requests on disjoint groups at the same time, and returns when all have ended somehow.
   // Throws Stopped.
   void perform(std::vector<Request> requests);
 
   const stall::ProcessFailures& faults() const { return faults_; }
+  void add_retest(const std::string& node, bool recurred) { faults_.add_retest(node, recurred); }
   void exclude(const std::string& node) { excluded_.insert(node); }
   bool is_usable(const std::string& node) const {
     return !faults_.blames(node) && !excluded_.contains(node);

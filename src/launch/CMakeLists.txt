@@ -1,1 +1,1 @@
-nccl_diag_module(launch diag_bootstrap diag_render)
+nccl_diag_module(launch diag_bootstrap diag_render diag_stall)

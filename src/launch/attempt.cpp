@@ -30,7 +30,10 @@ class Supervisor {
       for (const std::string& line : output.out) hear(line);
     }
     // On a frozen or unreachable host mpirun would wait for ever, so neither wait is long.
-    if (attempt_.end == Attempt::End::kFinal) wait_for_exit(1);
+    if (attempt_.end == Attempt::End::kFinal) {
+      // Rank 0's last report can overtake mpirun's reason for ending it.
+      for (const std::string& line : wait_for_exit(1)) note_lost_daemon(line);
+    }
     mpirun_.ask_to_end();
     wait_for_exit(0.3);
     if (refusal_) throw InputError(*refusal_);
@@ -55,8 +58,12 @@ class Supervisor {
     if (const auto& exit = mpirun_.exit(); exit && exit->signal != 0) {
       return end(End::kBroken, "mpirun died with " + exit->describe());
     }
-    if (orphaned_s_ > heard_s_ - 0.5 && attempt_.report && (silent_s > 1.5 || mpirun_.exit())) {
-      return end(End::kCoordinatorLost, "rank 0 was lost");
+    if (orphaned() && attempt_.report && !attempt_.report->ranks.empty()) {
+      // A rank that says nothing is given as long as rank 0 would have given it.
+      const bool heard_all = mpirun_.exit() ||
+                             now_s() > orphaned_s_ + timeout_s_ + kOrphanGrace_s ||
+                             (silent_s > 1.5 && attempt_.orphans.all_spoke(*attempt_.report));
+      return heard_all && end(End::kCoordinatorLost, "rank 0 was lost");
     }
     if (const auto& exit = mpirun_.exit()) {
       return end(End::kBroken, "mpirun ended early, with " + exit->describe());
@@ -65,24 +72,34 @@ class Supervisor {
            end(End::kBroken, fmt::format("rank 0 said nothing for {:.0f} s", silent_s));
   }
 
-  void wait_for_exit(double seconds) {
+  bool orphaned() const { return orphaned_s_ > heard_s_ - 0.5; }
+
+  // Returns what mpirun wrote to standard error meanwhile.
+  std::vector<std::string> wait_for_exit(double seconds) {
+    std::vector<std::string> lines;
     for (const double until_s = now_s() + seconds; !mpirun_.exit() && now_s() < until_s;) {
-      mpirun_.read(0.01);
+      std::ranges::copy(mpirun_.read(0.01).err, std::back_inserter(lines));
     }
+    return lines;
   }
 
-  void hear_error(const std::string& line) {
+  void note_lost_daemon(const std::string& line) {
     // mpirun has two wordings for it, each of which names the host some lines later.
     daemon_trouble_ = daemon_trouble_ ||
                       contains(line, "lost communication with a remote daemon") ||
                       contains(line, "A daemon failed to report back");
+    // Only the first: the others may be the job's end.
     if (daemon_trouble_ && trim(line).starts_with("Remote ") && !attempt_.lost_daemon) {
       attempt_.lost_daemon = split(line).back();
     }
-    if (contains(line, bootstrap::kOrphanNotice)) {
-      orphaned_s_ = now_s();
-    } else {
+  }
+
+  void hear_error(const std::string& line) {
+    note_lost_daemon(line);
+    if (!attempt_.orphans.hear(line)) {
       std::fputs((line + "\n").c_str(), stderr);
+    } else if (!orphaned()) {
+      orphaned_s_ = now_s();
     }
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "launch/mpirun.hpp"
+#include "launch/orphans.hpp"
 
 namespace diag::launch {
 
@@ -17,6 +18,7 @@ struct Attempt {
   std::optional<Report> report;
   // The host whose MPI daemon mpirun says it lost. Open MPI 5 then ends the whole job.
   std::optional<std::string> lost_daemon;
+  Orphans orphans;
 };
 
 // Follows rank 0 to the end, passing on what is meant for the user. `on_report` gets each version.

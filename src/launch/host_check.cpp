@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "bootstrap/launcher_protocol.hpp"
 #include "bootstrap/launchers.hpp"
+#include "launch/host_findings.hpp"
 #include "launch/mpirun.hpp"
 
 namespace diag::launch {
@@ -35,12 +36,14 @@ class Check {
     const auto output = mpirun_->read(0);
     for (const std::string& line : output.out) hear(line);
     for (const std::string& line : output.err) {
+      no_answer_ = no_answer_ || says_no_answer(line);
       if (complaint_.size() < 400 && !line.starts_with("---"))
         complaint_ += std::string(trim(line)) + " ";
     }
     timed_out_ = !mpirun_->exit() && now_s() > deadline_s_;
     if (!mpirun_->exit() && !timed_out_) return false;
     for (HostStatus* member : members_) {
+      member->no_answer = timed_out_ || no_answer_;
       member->error = timed_out_ ? fmt::format("no answer within {:.0f} s", timeout_s_)
                                  : std::string(trim(complaint_));
     }
@@ -64,7 +67,7 @@ class Check {
     if (!said.is_object()) return;
     HostStatus& member = *members_.at(said.at("rank").get<size_t>());
     if (said.contains("gpus")) {
-      member.gpus = said["gpus"].get<int>();
+      if (!said["gpus"].is_null()) member.gpus = said["gpus"].get<int>();
       if (++counted_ == members_.size()) deadline_s_ = now_s() + 1;
       return;
     }
@@ -82,6 +85,7 @@ class Check {
   size_t counted_ = 0;
   std::string complaint_;
   bool timed_out_ = false;
+  bool no_answer_ = false;
 };
 
 // Returns the hosts whose check failed at once, without a timeout.
@@ -162,7 +166,8 @@ void describe_this_host(double gpu_timeout_s) {
   auto interfaces = net::rank_for_control(net::list_interfaces(), {});
   interfaces.resize(std::min<size_t>(interfaces.size(), 12));
   say({{"node", bootstrap::node_name()}, {"interfaces", interfaces}});
-  say({{"gpus", gpu_timeout_s > 0 ? bootstrap::count_usable_gpus(gpu_timeout_s).value_or(0) : 0}});
+  const auto gpus = gpu_timeout_s > 0 ? bootstrap::count_usable_gpus(gpu_timeout_s) : 0;
+  say({{"gpus", gpus ? Json(*gpus) : Json()}});
 }
 
 std::optional<std::string> common_subnet(const std::vector<HostStatus>& hosts,

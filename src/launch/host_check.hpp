@@ -10,7 +10,8 @@ struct HostStatus {
   HostEntry host;
   bool up = false;
   std::string error;
-  int gpus = 0;
+  bool no_answer = false;   // as opposed to an answer that refuses
+  std::optional<int> gpus;  // empty if the driver hung or crashed
   std::vector<net::Interface> interfaces;
 };
 

@@ -5,9 +5,10 @@
 #include "base/clock.hpp"
 #include "base/interrupt.hpp"
 #include "base/text.hpp"
+#include "bootstrap/bootstrap.hpp"
 #include "bootstrap/launcher_protocol.hpp"
 #include "launch/attempt.hpp"
-#include "launch/host_check.hpp"
+#include "launch/host_findings.hpp"
 #include "launch/merge.hpp"
 #include "render/report_file.hpp"
 
@@ -18,10 +19,6 @@ constexpr int kMostAttempts = 3;
 // For ssh, the MPI daemon and loading the program, however short --timeout is.
 constexpr double kLeastHostTimeout_s = 10;
 constexpr double kDefaultHostTimeout_s = 45;
-
-const std::string& node_of(const HostEntry& host) {
-  return host.node.empty() ? host.name : host.node;
-}
 
 class Launch {
  public:
@@ -53,7 +50,8 @@ class Launch {
     for (int number = 1; !hosts_.empty(); ++number) {
       const auto answered = find_hosts();
       if (answered.empty() || stopped()) break;
-      const Attempt attempt = run_mpirun(answered);
+      Attempt attempt = run_mpirun(answered);
+      blame_for_early_end(attempt);
       if (attempt.report) report_ = continue_report(report_, *attempt.report);
       if (!worth_another(attempt) || number == kMostAttempts) {
         if (!attempt.reason.empty()) gaps_.push_back({"the remaining steps", attempt.reason});
@@ -71,6 +69,10 @@ class Launch {
     report.findings.insert(report.findings.begin(), findings_.begin(), findings_.end());
     report.coverage.not_tested.insert(report.coverage.not_tested.begin(), gaps_.begin(),
                                       gaps_.end());
+    if (uncounted_) report.coverage.not_tested.push_back(*uncounted_);
+    for (const std::string& node : excluded_) {
+      if (std::ranges::count(report.nodes, node, &Node::name) == 0) report.nodes.push_back({node});
+    }
     if (auto& nodes = report.coverage.nodes) {
       nodes->total = std::max<uint64_t>(nodes->total, placement_.hosts.size());
     }
@@ -86,7 +88,12 @@ class Launch {
 
   void exclude(const std::string& node) {
     std::erase_if(hosts_, [&](const HostEntry& host) { return node_of(host) == node; });
-    gaps_.push_back({"node " + node, "left out once it had failed", std::vector{node}});
+    excluded_.push_back(node);
+    gaps_.push_back({"node " + node,
+                     "left out once it had failed",
+                     std::vector{node},
+                     {},
+                     Verdict::kIncomplete});
   }
 
   // Names the hosts that do not come up, and returns the others.
@@ -96,22 +103,11 @@ class Launch {
     if (interrupted() != 0 || now_s() >= deadline_s_) return statuses;
     hosts_.clear();
     for (const HostStatus& status : statuses) hosts_.push_back(status.host);
-    if (statuses.size() > 1 && std::ranges::none_of(statuses, &HostStatus::up)) {
-      findings_.push_back(
-          make_finding("launch_no_host", {.summary = fmt::format("None of the {} hosts came up: {}",
-                                                                 hosts_.size(), statuses[0].error),
-                                          .evidence = {{"error", statuses[0].error}}}));
-      return {};
-    }
+    const bool were_up = std::exchange(hosts_were_up_, true);
+    std::ranges::move(describe_absent_hosts(statuses, bootstrap::node_name(), were_up),
+                      std::back_inserter(findings_));
     for (const HostStatus& status : statuses) {
-      if (status.up) continue;
-      findings_.push_back(make_finding(
-          "launch_host_down",
-          {.scope = Scope::kNode,
-           .suspects = {{node_of(status.host)}},
-           .summary = fmt::format("{} did not come up: {}", node_of(status.host), status.error),
-           .evidence = {{"error", status.error}}}));
-      exclude(node_of(status.host));
+      if (!status.up) exclude(node_of(status.host));
     }
     std::erase_if(statuses, [](const HostStatus& status) { return !status.up; });
     merge_aliases(statuses);
@@ -120,13 +116,9 @@ class Launch {
   }
 
   Attempt run_mpirun(const std::vector<HostStatus>& answered) {
-    const int without_gpu = std::max<int>(job_.nics.size(), answered.size() == 1 ? 2 : 1);
-    std::vector<HostEntry> hosts;
-    for (const HostStatus& status : answered) {
-      const int by_hardware = status.gpus > 0 ? status.gpus : without_gpu;
-      hosts.push_back({status.host.name, status.host.node,
-                       job_.ranks_per_node.value_or(status.host.slots.value_or(by_hardware))});
-    }
+    const RankPlan plan = plan_ranks(answered, job_);
+    const std::vector<HostEntry>& hosts = plan.hosts;
+    uncounted_ = plan.uncounted;
     Environment for_ranks{{bootstrap::kLaunchedVariable, std::to_string(deadline_s_ - now_s())}};
     const bool user_chose = std::ranges::any_of(
         std::array{"OMPI_MCA_btl_tcp_if_include", "OMPI_MCA_btl_tcp_if_exclude"},
@@ -146,29 +138,17 @@ class Launch {
         [&](const Report& latest) { file_.save(dressed(continue_report(report_, latest))); });
   }
 
-  void blame_lost(const std::string& node, const char* id, const std::string& summary) {
-    // What rank 0 saw of it, such as a worker's death, is the same fault.
-    std::erase_if(report_.findings, [&](const Finding& finding) {
-      return (finding.kind == Kind::kLost || finding.kind == Kind::kCrash) &&
-             finding.suspects.size() == 1 && finding.suspects[0].node == node;
-    });
-    findings_.push_back(
-        make_finding(id, {.scope = Scope::kNode, .suspects = {{node}}, .summary = summary}));
-  }
-
-  void blame_for_early_end(const Attempt& attempt) {
+  void blame_for_early_end(Attempt& attempt) {
+    if (attempt.end == Attempt::End::kStopped) return;
+    if (attempt.report && attempt.report->run.finished) return;
     for (const HostEntry& host : hosts_) {
       // mpirun drops the domain from a host's name.
       if (attempt.lost_daemon != host.name && attempt.lost_daemon != split(host.name, ".")[0])
         continue;
-      return blame_lost(node_of(host), "launch_daemon_lost",
-                        "mpirun lost its daemon on " + node_of(host));
+      // mpirun has ended the other ranks itself, so their silence says nothing.
+      return add_lost_daemon(attempt.report ? *attempt.report : report_, node_of(host));
     }
-    if (attempt.end == Attempt::End::kCoordinatorLost && !attempt.report->ranks.empty()) {
-      const std::string& node = attempt.report->ranks[0].node;
-      blame_lost(node, "launch_coordinator_lost",
-                 fmt::format("Rank 0 on {} went silent, while other ranks lived on", node));
-    }
+    if (attempt.end == Attempt::End::kCoordinatorLost) attempt.orphans.complete(*attempt.report);
   }
 
   // Only if leaving a host out, or finding the one to leave out, can help.
@@ -176,12 +156,7 @@ class Launch {
     using End = Attempt::End;
     if (attempt.end == End::kStopped || report_.run.finished) return false;
     const bool met = attempt.report && !attempt.report->ranks.empty();
-    blame_for_early_end(attempt);
-    std::set<std::string> lost;
-    for (const Finding& finding : dressed({.findings = report_.findings}).findings) {
-      if (finding.kind == Kind::kLost && blames_node(finding))
-        lost.insert(finding.suspects[0].node);
-    }
+    const std::set<std::string> lost = lost_nodes(report_.findings);
     const size_t before = hosts_.size();
     for (const HostEntry& host : std::vector(hosts_)) {
       if (lost.contains(node_of(host))) exclude(node_of(host));
@@ -198,6 +173,9 @@ class Launch {
   std::vector<HostEntry> hosts_;
   std::vector<Finding> findings_;
   std::vector<Gap> gaps_;
+  std::optional<Gap> uncounted_;
+  std::vector<std::string> excluded_;
+  bool hosts_were_up_ = false;
   double start_s_ = now_s();
   double deadline_s_;
   double host_timeout_s_;

@@ -19,6 +19,20 @@ std::vector<int> merge_ranks(std::vector<Rank>& all, const std::vector<Rank>& la
   return numbers;
 }
 
+// Whether `later` leaves nothing of `earlier` to be said.
+bool supersedes(const Finding& later, const Finding& earlier) {
+  if (later.severity < earlier.severity) return false;
+  if (takes_node_out(remedy_of(earlier)) && !takes_node_out(remedy_of(later))) return false;
+  if (finding_key(later) == finding_key(earlier)) {
+    return !earlier.nodes || std::ranges::all_of(*earlier.nodes, [&](const std::string& node) {
+      return later.nodes && std::ranges::count(*later.nodes, node) > 0;
+    });
+  }
+  // It has been placed at one of a path's ends.
+  return earlier.scope == Scope::kPath && later.kind == earlier.kind && blames_node(later) &&
+         std::ranges::count(earlier.suspects, later.suspects.at(0).node, &Suspect::node) > 0;
+}
+
 }  // namespace
 
 Report continue_report(const Report& earlier, Report later) {
@@ -42,17 +56,16 @@ Report continue_report(const Report& earlier, Report later) {
       if (suspect.rank) suspect.rank = numbers.at(*suspect.rank);
     }
   }
-  // The later run finds again what still holds of the nodes that it has. Wrong data may not recur.
-  std::ranges::copy_if(
-      earlier.findings, std::back_inserter(merged.findings), [&](const Finding& one) {
-        const bool found_again = std::ranges::any_of(later.findings, [&](const Finding& other) {
-          return other.id == one.id && other.suspects == one.suspects;
-        });
-        const bool about_absentee = std::ranges::any_of(
-            one.suspects, [&](const Suspect& suspect) { return !retested.contains(suspect.node); });
-        return !found_again && one.severity == Severity::kFail &&
-               (about_absentee || one.kind == Kind::kCorruption || !later.run.finished);
-      });
+  // A failure stands even if it does not recur. The later run speaks for the rest, on its own
+  // nodes.
+  const auto is_absent = [&](const Suspect& suspect) { return !retested.contains(suspect.node); };
+  for (const Finding& one : earlier.findings) {
+    const auto replaces = [&](const Finding& other) { return supersedes(other, one); };
+    if (one.severity != Severity::kFail && std::ranges::none_of(one.suspects, is_absent)) continue;
+    if (std::ranges::any_of(later.findings, replaces)) continue;
+    std::erase_if(later.findings, [&](const Finding& other) { return supersedes(one, other); });
+    merged.findings.push_back(one);
+  }
   merged.findings.insert(merged.findings.end(), later.findings.begin(), later.findings.end());
   return merged;
 }

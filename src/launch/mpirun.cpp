@@ -80,6 +80,9 @@ Mpirun::Mpirun(const std::vector<HostEntry>& hosts, const Placement& placement,
   for (const auto& [name, value] : daemon_settings(hosts.size())) {
     if (!get_env(name.c_str())) command.environment.emplace(name, value);
   }
+  // ssh would wait for ever at a prompt, and a refused key would pass for a host that is down.
+  if (!get_env("SSH_ASKPASS")) command.environment.emplace("SSH_ASKPASS", "false");
+  command.environment.emplace("SSH_ASKPASS_REQUIRE", "force");
   // Either would tear the report's lines apart.
   command.environment["OMPI_MCA_orte_tag_output"] = "0";
   command.environment["OMPI_MCA_orte_timestamp_output"] = "0";

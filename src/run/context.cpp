@@ -37,7 +37,8 @@ RunContext::RunContext(const RunOptions& run_options, Report first, ReportSink& 
                   limits_for(options, options.backend, bootstrap.members.size()).timeout_s,
                   start_s + report.run.deadline_s.value(), [this] { save(); }),
       limits(limits_for(options, options.backend, bootstrap.members.size())),
-      start_s_(start_s) {
+      start_s_(start_s),
+      gaps_(report.coverage.not_tested) {
   if (!options.machine_type.empty()) machine = rules::load_machine_type(options.machine_type);
   if (machine && machine->nics) report.run.rdma_expected = true;
   for (const auto& member : bootstrap.members) control_nics_.push_back(member.control.name);
@@ -165,8 +166,11 @@ void RunContext::refresh() {
   coverage.nodes = {count_tested_nodes(), report.nodes.size()};
   for (const Node& node : report.nodes) {
     if (coordinator.faults().blames(node.name)) {
-      coverage.not_tested.push_back(
-          {"node " + node.name, "left out once it had failed", std::vector{node.name}});
+      coverage.not_tested.push_back({"node " + node.name,
+                                     "left out once it had failed",
+                                     std::vector{node.name},
+                                     {},
+                                     Verdict::kIncomplete});
     }
   }
   if (locator) locator->describe_coverage(coverage);

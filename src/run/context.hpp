@@ -40,7 +40,8 @@ class RunContext {
   std::optional<locate::Locator> locator;
   std::vector<Finding> findings;  // the steps' own, beside the coordinator's and the locator's
   std::vector<RetryCase> cases;   // that failed or gave wrong data
-  std::map<int, RetryCase> slowest_links;  // by rank
+  std::map<int, RetryCase> slowest_links;      // by rank
+  std::map<std::string, RetryCase> own_cases;  // of the steps' findings, by finding_key
   Step current_step = Step::kInventory;
   int rounds = 0;
   std::map<std::string, RetryOutcome> retries;  // by finding_key

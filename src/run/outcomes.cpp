@@ -1,6 +1,7 @@
 #include "run/outcomes.hpp"
 
 #include "base/text.hpp"
+#include "stall/blame.hpp"
 
 namespace diag::run {
 namespace {
@@ -17,7 +18,20 @@ void blame_if_on_one_node(const RunContext& context, const Comm& comm, Finding& 
 
 }  // namespace
 
-std::optional<Finding> corruption_finding(const RunContext& context, const Comm& comm) {
+Finding first_sighting(RunContext& context, const Comm& comm, Finding finding) {
+  const auto& libraries = context.options.libraries;
+  // What only the second library does has its cure already.
+  if (libraries.size() < 2 || comm.setups[0].library == libraries[0]) {
+    const bool measuring = !comm.failure || comm.failure->during == worker::TaskKind::kMeasure;
+    context.own_cases[finding_key(finding)] = {
+        comm.failure ? Kind::kUnreachable : Kind::kCorruption, comm.ranks, comm.setups,
+        measuring ? comm.spec : brief_spec(context, Collective::kAllReduce, first_size_bytes(comm)),
+        nics_of(comm)};
+  }
+  return blames_node(finding) ? stall::seen_once(std::move(finding)) : finding;
+}
+
+std::optional<Finding> corruption_finding(RunContext& context, const Comm& comm) {
   const auto corruptions = corruptions_of(comm);
   if (corruptions.empty()) return std::nullopt;
   const locate::Corruption& first = corruptions.front();
@@ -50,10 +64,10 @@ std::optional<Finding> corruption_finding(const RunContext& context, const Comm&
   } else {
     blame_if_on_one_node(context, comm, finding);
   }
-  return finding;
+  return first_sighting(context, comm, std::move(finding));
 }
 
-Finding failure_finding(const RunContext& context, const Comm& comm) {
+Finding failure_finding(RunContext& context, const Comm& comm) {
   const stall::Attribution& attribution = comm.failure->attribution;
   Finding finding = make_finding(
       "collective_failed",
@@ -65,7 +79,7 @@ Finding failure_finding(const RunContext& context, const Comm& comm) {
   if (context.options.bench)
     finding.action = "`nccl-diag run` tests the nodes in pairs, to locate it.";
   blame_if_on_one_node(context, comm, finding);
-  return finding;
+  return first_sighting(context, comm, std::move(finding));
 }
 
 }  // namespace diag::run

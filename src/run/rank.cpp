@@ -36,26 +36,45 @@ int coordinate(const RunOptions& options, Report first, ReportSink& sink,
   RunContext context(options, std::move(first), sink, bootstrap, start_s);
   own_agent =
       std::jthread([&] { control::run_agent(0, bootstrap.coordinator_address, join_timeout_s); });
+  // Only after the report is written: mpirun may end the job at the first code that is not 0.
+  const auto end_with = [&](int code) {
+    context.coordinator.set_exit_code(code);
+    return code;
+  };
   try {
     run_steps(context);
   } catch (const InputError& error) {
     context.skip("everything", error.what());
     context.save();
-    return sink.refuse(error.what());
+    end_with(kExitUsage);
+    return end_with(sink.refuse(error.what()));
   } catch (const std::exception& error) {
     context.skip("the remaining steps", error.what());
   }
   context.refresh();
-  return sink.finish(context.report, options.verbose);
+  return end_with(sink.finish(context.report, options.verbose));
 }
 
-int ranks_for_this_machine(const RunOptions& options) {
+int serve_as_agent(const bootstrap::Bootstrap& bootstrap, double timeout_s) {
+  const int code = control::run_agent(bootstrap.rank, bootstrap.coordinator_address, timeout_s);
+  // This exit may make mpirun end the job, so the coordinator must first have counted the loss.
+  if (interrupted() != 0 && !get_env(bootstrap::kLaunchedVariable)) {
+    sleep_s(control::kTerminationHold_s + 0.5);
+  }
+  return code;
+}
+
+int ranks_for_this_machine(const RunOptions& options, std::vector<Gap>& gaps) {
   if (options.ranks_per_node) return *options.ranks_per_node;
   if (options.backend == BackendKind::kCpu) return 2;
-  const int gpus =
-      bootstrap::count_usable_gpus(limits_for(options, options.backend, 1).setup_timeout_s)
-          .value_or(0);
-  return gpus > 0 ? gpus : 2;
+  const auto gpus =
+      bootstrap::count_usable_gpus(limits_for(options, options.backend, 1).setup_timeout_s);
+  if (!gpus) {
+    gaps.push_back({.what = "GPUs beyond the first two",
+                    .reason = "the driver did not count them; --ranks-per-node states the number",
+                    .verdict = Verdict::kIncomplete});
+  }
+  return gpus > 0 ? *gpus : 2;
 }
 
 }  // namespace
@@ -83,7 +102,7 @@ int run_rank(const RunOptions& options) {
     // Later than rank 0, which has the report to complete.
     const bootstrap::Bootstrap bootstrap =
         launcher.meet({options.nics, timeout_s + 2, [] { return kExitIncomplete; }});
-    return control::run_agent(bootstrap.rank, bootstrap.coordinator_address, timeout_s);
+    return serve_as_agent(bootstrap, timeout_s);
   }
 
   check_options(options);
@@ -101,8 +120,9 @@ int run_rank(const RunOptions& options) {
                            : fmt::format("MPI did not start within {:.0f} s", timeout_s)});
     return sink.finish(first, options.verbose);
   };
-  bootstrap::Bootstrap bootstrap = launcher.meet(
-      {options.nics, timeout_s, give_up, [&] { return ranks_for_this_machine(options); }});
+  bootstrap::Bootstrap bootstrap =
+      launcher.meet({options.nics, timeout_s, give_up,
+                     [&] { return ranks_for_this_machine(options, first.coverage.not_tested); }});
   return coordinate(options, std::move(first), sink, bootstrap, start_s, join_timeout_s);
 }
 

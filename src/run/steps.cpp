@@ -28,6 +28,7 @@ constexpr auto kSteps = std::to_array<StepEntry>({
     {Step::kWorld,      in_run,             kRequired, sweep_world},
     {Step::kLibraries,  with_two_libraries, kRequired, compare_two_libraries},
     {Step::kWindow,     in_run_on_gpus,     kOptional, probe_windows},
+    {Step::kFollowUp,   always,             kOptional, retest_failures},
     {Step::kRetry,      in_run_on_gpus,     kOptional, retry_without_features},
     {Step::kFinalCheck, always,             kOptional, run_final_check},
 });

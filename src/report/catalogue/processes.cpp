@@ -24,24 +24,31 @@ constexpr auto kProcessesFindings = std::to_array<FindingType>({
     {"worker_setup", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
      "No driver, library, interface or memory.", "Mend what the error names, and run again."},
     {"process_lost", Kind::kLost, Severity::kFail, Remedy::kDrain,
-     "A rank, or all of a node's, ended or went silent.",
+     "All of a node's ranks ended or went silent while other nodes answered. The remedy is `rerun` "
+     "if only some did, or one was terminated or never reached rank 0.",
      "Check that the node is up and on the management network, and look in its system log for a "
      "kill, an eviction or a reboot."},
     {"coordinator_cut_off", Kind::kLost, Severity::kFail, Remedy::kFixFabric,
-     "All other nodes went silent at once, so rank 0's own link is suspected.",
-     "Check this node's management link, then the management network as a whole."},
-    {"launch_host_down", Kind::kLost, Severity::kFail, Remedy::kDrain, "A host did not come up.",
-     "Check that it is up, that ssh reaches it, and that nccl-diag is installed there."},
+     "Most nodes, or all but one, went silent at once.",
+     "Check the management network, and first the link of rank 0's node. With two nodes, also "
+     "check that both are up."},
+    {"launch_host_down", Kind::kLost, Severity::kFail, Remedy::kDrain,
+     "A host did not answer at all, while others did. The remedy is `fix_config` for any other "
+     "error: a name that does not resolve, a refused key or a missing program.",
+     "Check that it is up and on the management network."},
+    {"launch_cut_off", Kind::kLost, Severity::kFail, Remedy::kFixFabric,
+     "Most hosts, or all but the launcher's own, do not answer.",
+     "Check the management network, and first the link of the machine where `launch` runs."},
     {"launch_coordinator_lost", Kind::kLost, Severity::kFail, Remedy::kDrain,
-     "Rank 0 went silent while other ranks lived.",
+     "Rank 0 was lost while other ranks lived. The remedy is as for `process_lost`.",
      "Check that the node is up and on the management network, and look in its system log for a "
      "kill, an eviction or a reboot."},
     {"launch_daemon_lost", Kind::kLost, Severity::kFail, Remedy::kDrain,
-     "Mpirun lost its daemon on a host.",
+     "Mpirun lost its daemon on a host, and so its ranks. The remedy is as for `process_lost`.",
      "Check that the node is up and on the management network, and look in its system log for a "
      "kill, an eviction or a reboot."},
-    {"launch_no_host", Kind::kConfig, Severity::kFail, Remedy::kFixConfig,
-     "No host came up, so none is blamed.",
+    {"launch_no_host", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,
+     "No host came up, so none is blamed, and the verdict is `incomplete`.",
      "Check this machine's network and ssh access, and that nccl-diag and Open MPI are at the same "
      "path on every host."},
     {"pod_missing", Kind::kLost, Severity::kWarn, Remedy::kRerun,
@@ -55,9 +62,9 @@ constexpr auto kProcessesFindings = std::to_array<FindingType>({
 
 CatalogueSection processes_section() {
   return {"Processes and hosts",
-          "The node is excluded from the remaining steps. When every node fails in the same way "
-          "there is one finding, of scope `cluster` and remedy `fix_config`, since the cause is "
-          "then the image or the settings.",
+          "The node is excluded from the remaining steps. A worker that died, froze or was stuck "
+          "has the remedy `rerun`, unless a fresh one does the same. When many nodes fail in the "
+          "same way there is one finding, of scope `cluster`, that lists them and drains none.",
           {kProcessesFindings.begin(), kProcessesFindings.end()}};
 }
 

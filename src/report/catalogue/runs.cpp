@@ -5,25 +5,26 @@ namespace {
 
 constexpr auto kRunsFindings = std::to_array<FindingType>({
     {"collective_failed", Kind::kUnreachable, Severity::kFail, Remedy::kDrain,
-     "A collective failed with every rank alive and inside it, and no retest located the cause.",
+     "A collective failed with every rank alive and inside it, and no retest located the cause. "
+     "The remedy is `rerun` unless it recurs inside one node.",
      "`--level full` tests every pair of nodes. If they all pass, look at the NCCL settings and at "
      "traffic between rails."},
-    {"collective_failed_once", Kind::kUnreachable, Severity::kWarn, Remedy::kRerun,
+    {"collective_failed_once", Kind::kUnreachable, Severity::kFail, Remedy::kRerun,
      "A collective failed, and passed when repeated.",
      "`--duration 600` repeats the tests, to catch an intermittent fault."},
     {"collective_wrong_data", Kind::kCorruption, Severity::kFail, Remedy::kDrain,
      "Wrong data that no retest located. The receiver is a suspect only if others got the same "
-     "data intact.",
+     "data intact. The remedy is `rerun` unless it recurs on the same suspect.",
      "Do not train on these GPUs. `nccl-diag run --duration 600` tries to locate it."},
     {"teardown_failed", Kind::kUnreachable, Severity::kWarn, Remedy::kFixConfig,
      "A communicator worked, and could not be closed.",
      "Jobs may hang as they end. Try another NCCL version."},
     {"window_failed", Kind::kConfig, Severity::kFail, Remedy::kReset,
-     "`ncclCommWindowRegister`, or the collective on its window, failed.",
+     "`ncclCommWindowRegister`, its communicator's set-up, or the collective on its window, "
+     "failed. The remedy is `rerun` unless it recurs on a node that stands out.",
      "Jobs that use symmetric memory will fail. Read the interconnect state in the evidence: "
      "fabric, NVLinks, P2P and IMEX."},
-    {"window_hung", Kind::kHang, Severity::kFail, Remedy::kReset,
-     "`ncclCommWindowRegister`, or the collective on its window, hung.",
+    {"window_hung", Kind::kHang, Severity::kFail, Remedy::kReset, "The same, where it hung.",
      "Jobs that use symmetric memory will fail. Read the interconnect state in the evidence: "
      "fabric, NVLinks, P2P and IMEX."},
     {"window_silently_not", Kind::kConfig, Severity::kWarn, Remedy::kFixConfig,

@@ -1,6 +1,6 @@
 #include "base/text.hpp"
+#include "run/retry_cases.hpp"
 #include "run/steps.hpp"
-#include "run/steps/probes.hpp"
 
 namespace diag::run {
 namespace {
@@ -8,8 +8,6 @@ namespace {
 constexpr size_t kMostFindingsRetried = 3;
 // Below this share of its peers' speed, a link is probably taking a wrong path.
 constexpr double kFarTooSlow = 0.5;
-// Corruption comes and goes, so one clean pass is no cure.
-constexpr int kCorruptionChecks = 10;
 
 struct Feature {
   std::string name;
@@ -36,15 +34,9 @@ const Feature kMnnvl{
 const Feature kLl128{"ll128", "NCCL_PROTO", "^LL128",
                      "a link that does not keep 128-byte stores whole and in order"};
 
-size_t count_nodes(const RunContext& context, const RetryCase& one) {
-  std::set<std::string> nodes;
-  for (const int rank : one.ranks) nodes.insert(context.report.ranks[rank].node);
-  return nodes.size();
-}
-
 std::vector<const Feature*> likeliest_first(const RunContext& context, const RetryCase& failing,
                                             const Finding& finding) {
-  const size_t nodes = count_nodes(context, failing);
+  const size_t nodes = count_nodes(context, failing.ranks);
   std::vector<const Feature*> features;
   if (nodes > 1) features.push_back(&kGpuDirect);
   if (nodes > 1 && context.topology.has_multi_node_nvlink()) features.push_back(&kMnnvl);
@@ -57,35 +49,6 @@ std::vector<const Feature*> likeliest_first(const RunContext& context, const Ret
                                [&](const std::string& file) { return contains(said, file); });
   });
   return features;
-}
-
-const RetryCase* smallest_case(const RunContext& context, const Finding& finding) {
-  const auto involved = [&](const RetryCase& one) {
-    return std::ranges::all_of(finding.suspects, [&](const Suspect& suspect) {
-      return finding.scope == Scope::kCluster || std::ranges::any_of(one.ranks, [&](int rank) {
-               return suspect.rank ? rank == *suspect.rank
-                                   : context.report.ranks[rank].node == suspect.node;
-             });
-    });
-  };
-  const auto size = [](const RetryCase& one) {
-    return std::tuple(one.ranks.size(), one.busbw, one.spec.bytes);
-  };
-  const RetryCase* best = nullptr;
-  const auto consider = [&](const RetryCase& one) {
-    if (!involved(one) || (best != nullptr && size(*best) <= size(one))) return;
-    if (std::ranges::all_of(one.ranks, [&](int rank) { return context.coordinator.can_run(rank); }))
-      best = &one;
-  };
-  if (finding.kind == Kind::kSlow) {
-    if (finding.symptom.ratio.value_or(1) >= kFarTooSlow) return nullptr;
-    for (const auto& [rank, link] : context.slowest_links) consider(link);
-    return best;
-  }
-  for (const RetryCase& one : context.cases) {
-    if ((one.kind == Kind::kCorruption) == (finding.kind == Kind::kCorruption)) consider(one);
-  }
-  return best;
 }
 
 // A retry that left a NIC of the failing case unused has cured nothing.
@@ -104,13 +67,12 @@ enum class Attempt { kPassed, kFailed, kOtherNics };
 
 // Runs the case in fresh workers, with that feature off.
 Attempt attempt(RunContext& context, const RetryCase& failing, const Feature* without) {
-  Comm comm = make_comm(context, failing.ranks);
-  comm.no_blame = true;
-  perform(context, {&comm}, worker::TaskKind::kCancel);
-  comm.failure.reset();
-  comm.setups = failing.setups;
+  std::vector<Comm> comms = {{{failing.ranks, failing.setups}}};
+  start_afresh(context, comms);
+  Comm& comm = comms[0];
   // Without GPUDirect, NCCL takes any NIC of the NUMA node. Ranks of one node must share one list.
-  const bool pin = without == &kGpuDirect && count_nodes(context, failing) == failing.ranks.size();
+  const bool pin =
+      without == &kGpuDirect && count_nodes(context, failing.ranks) == failing.ranks.size();
   for (size_t i = 0; without != nullptr && i < comm.setups.size(); ++i) {
     Environment& overrides = comm.setups[i].overrides;
     overrides[without->variable] = without->off;
@@ -161,18 +123,26 @@ void retry(RunContext& context, const Finding& finding, const RetryCase& failing
   }
 }
 
+bool may_be_a_features_fault(const Finding& finding) {
+  if (finding.severity != Severity::kFail || !finding.symptom.worth_retrying ||
+      !finding.symptom.cured_by.empty()) {
+    return false;
+  }
+  if (finding.kind == Kind::kSlow) return finding.symptom.ratio.value_or(1) < kFarTooSlow;
+  // A process that was lost or never set up has nothing to do with NCCL's features.
+  return finding.kind != Kind::kLost && finding.kind != Kind::kConfig &&
+         finding.kind != Kind::kRegression;
+}
+
 }  // namespace
 
 void retry_without_features(RunContext& context) {
   size_t retried = 0;
-  for (const Finding& finding : context.symptoms()) {
-    // A process that was killed or never set up has nothing to do with NCCL's features.
-    const bool of_nccl = finding.kind != Kind::kLost && finding.kind != Kind::kConfig &&
-                         finding.kind != Kind::kRegression && finding.symptom.worth_retrying &&
-                         finding.symptom.cured_by.empty();
-    const RetryCase* failing =
-        of_nccl && finding.severity == Severity::kFail ? smallest_case(context, finding) : nullptr;
-    if (failing == nullptr) continue;
+  const std::vector<Finding> symptoms = context.symptoms();
+  for (const Finding& finding : symptoms) {
+    if (!may_be_a_features_fault(finding)) continue;
+    const auto failing = case_of(context, finding, symptoms);
+    if (!failing) continue;
     if (context.options.level == Level::kQuick) {
       return context.skip("differential retry", "not at level quick");
     }

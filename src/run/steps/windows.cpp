@@ -1,7 +1,9 @@
 #include "base/text.hpp"
 #include "report/settings.hpp"
+#include "report/verdict.hpp"
 #include "run/outcomes.hpp"
 #include "run/steps.hpp"
+#include "stall/blame.hpp"
 
 namespace diag::run {
 namespace {
@@ -74,10 +76,45 @@ std::optional<std::string> why_windows_are_off(RunContext& context, const Comm& 
   return "NCCL does not support it here";
 }
 
+std::vector<std::string> nodes_in(const RunContext& context,
+                                  const std::vector<const Comm*>& comms) {
+  std::set<std::string> nodes;
+  for (const Comm* comm : comms) {
+    for (const int rank : comm->ranks) nodes.insert(context.report.ranks[rank].node);
+  }
+  return {nodes.begin(), nodes.end()};
+}
+
+// Whether another finding already says why the communicator failed.
+bool failed_for_a_known_reason(const RunContext& context, const Comm& comm) {
+  if (comm.ok()) return false;
+  const auto nodes = nodes_in(context, {&comm});
+  const auto is_blamed = [&](const std::string& node) {
+    return context.coordinator.faults().blames(node);
+  };
+  if (std::ranges::any_of(nodes, is_blamed)) return true;
+  if (comm.failure->during == worker::TaskKind::kMeasure) return false;
+  return std::ranges::any_of(context.symptoms(), [&](const Finding& finding) {
+    const bool failed = finding.kind == Kind::kUnreachable || finding.kind == Kind::kCrash;
+    const bool here =
+        blames_node(finding) && std::ranges::count(nodes, finding.suspects[0].node) > 0;
+    return failed && finding.severity == Severity::kFail &&
+           (here || finding.scope == Scope::kCluster);
+  });
+}
+
+void report_wrong_data(RunContext& context, const std::vector<Finding>& found, size_t domains) {
+  if (is_widespread(found.size(), domains) && std::ranges::all_of(found, blames_node)) {
+    context.findings.push_back(stall::with_one_cause(found, domains, Remedy::kFixConfig));
+  } else {
+    context.findings.insert(context.findings.end(), found.begin(), found.end());
+  }
+}
+
 // One finding for all the domains that share an outcome, unless they are the exception.
 void report_trouble(RunContext& context, Window outcome, const std::vector<const Comm*>& troubled,
                     size_t domains) {
-  const bool exceptional = troubled.size() * 2 < domains;
+  const bool exceptional = domains > 1 && !is_widespread(troubled.size(), domains);
   for (const Comm* comm : troubled) {
     const std::string& node = context.report.ranks[comm->ranks[0]].node;
     Finding finding = make_finding("window_" + name_of(outcome), {});
@@ -85,8 +122,10 @@ void report_trouble(RunContext& context, Window outcome, const std::vector<const
         exceptional ? "in the NVLink domain of " + node
                     : fmt::format("in {} of {} NVLink domains", troubled.size(), domains);
     if (comm->failure) {
-      finding.summary = fmt::format("Window registration {} {}: {}", name_of(outcome), where,
-                                    comm->failure->attribution.error);
+      const bool registering = comm->failure->during == worker::TaskKind::kMeasure;
+      finding.summary = fmt::format(
+          "{} {} {}: {}", registering ? "Window registration" : "The window probe's set-up",
+          name_of(outcome), where, comm->failure->attribution.error);
       finding.evidence = comm->failure->attribution.evidence;
       finding.symptom = comm->failure->attribution.symptom();
     } else {
@@ -96,6 +135,9 @@ void report_trouble(RunContext& context, Window outcome, const std::vector<const
     if (exceptional && node == context.report.ranks[comm->ranks.back()].node) {
       finding.scope = Scope::kNode;
       finding.suspects = {{node}};
+      if (comm->failure) finding = first_sighting(context, *comm, std::move(finding));
+    } else {
+      finding.nodes = nodes_in(context, exceptional ? std::vector{comm} : troubled);
     }
     context.findings.push_back(std::move(finding));
     if (!exceptional) return;
@@ -116,19 +158,18 @@ void probe_windows(RunContext& context) {
     worker::MeasureSpec spec = brief_spec(context, Collective::kAllReduce, kWindowBytes);
     spec.buffer_bytes = kWindowBytes;
     spec.registration = backend::Registration::kWindow;
-    if (comm.ok()) {
-      ops.push_back({&comm, spec});
-    } else if (comm.failure->cause == control::Failure::Cause::kUnexplained) {
-      context.skip(kWhat + " on " + context.node_of(comm.ranks[0]).name,
-                   comm.failure->attribution.error);
-    }
+    ops.push_back({&comm, spec});
   }
   measure(context, ops);
 
   std::map<Window, std::vector<const Comm*>> by_outcome;
-  for (const CommOp& op : ops) {
-    const Comm& comm = *op.comm;
-    if (comm.failure && comm.failure->cause == control::Failure::Cause::kCulprit) continue;
+  std::vector<Finding> wrong_data;
+  for (const Comm& comm : comms) {
+    if (failed_for_a_known_reason(context, comm)) {
+      context.skip({kWhat + " on " + context.node_of(comm.ranks[0]).name,
+                    comm.failure->attribution.error, nodes_in(context, {&comm})});
+      continue;
+    }
     Window outcome = reported_outcome(comm);
     if (const auto reason = why_windows_are_off(context, comm, outcome)) {
       outcome = Window::kUnsupportedHere;
@@ -138,12 +179,13 @@ void probe_windows(RunContext& context) {
     if (!comm.ok()) continue;
     context.report.measurements.push_back(measurement_of(comm, Step::kWindow));
     if (const auto corruption = corruption_finding(context, comm))
-      context.findings.push_back(*corruption);
+      wrong_data.push_back(*corruption);
     if (outcome == Window::kWorking && !comm.replies[0].used_symmetric_kernel) {
       context.skip("symmetric kernels",
                    "the window was registered, but NCCL chose an ordinary kernel");
     }
   }
+  report_wrong_data(context, wrong_data, comms.size());
   disconnect(context, pointers_to(comms));
   for (const auto& [outcome, members] : by_outcome) {
     context.report.coverage.window_registration = name_of(outcome);
