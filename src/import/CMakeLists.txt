@@ -1,1 +1,1 @@
-nccl_diag_module(import diag_locate diag_logs)
+nccl_diag_module(import diag_locate diag_logs diag_rules)

@@ -2,6 +2,7 @@
 
 #include "base/file.hpp"
 #include "import/import.hpp"
+#include "logs/readers.hpp"
 #include "report/read.hpp"
 
 namespace diag::import {
@@ -36,6 +37,10 @@ std::vector<std::string> list_logs(const std::vector<std::string>& paths) {
 
 }  // namespace
 
+bool is_report(std::string_view text) {
+  return may_hold_report(text) && !logs::is_results_file(text);
+}
+
 void refuse_to_overwrite(const std::string& input_path, const std::string& report_path) {
   if (std::error_code absent; fs::equivalent(input_path, report_path, absent)) {
     throw InputError(fmt::format("the report would overwrite the input {}", input_path));
@@ -46,7 +51,7 @@ Report import_logs(const std::vector<std::string>& paths, const std::string& rep
   Importer importer;
   for (const std::string& file : list_logs(paths)) {
     const std::string text = read_text(file, kMostInputBytes);
-    if (!text.empty() && !may_hold_report(text)) refuse_to_overwrite(file, report_path);
+    if (!text.empty() && !is_report(text)) refuse_to_overwrite(file, report_path);
     importer.add_log(input_name(file), text);
   }
   return importer.finish();
@@ -57,7 +62,7 @@ Report read_report_or_logs(const std::string& path) {
     return import_logs({path});
   }
   const std::string text = read_text(path, kMostInputBytes);
-  if (may_hold_report(text)) return parse_report(text, input_name(path));
+  if (is_report(text)) return parse_report(text, input_name(path));
   Importer importer;
   importer.add_log(input_name(path), text);
   return importer.finish();

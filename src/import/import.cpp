@@ -3,10 +3,11 @@
 #include <cmath>
 
 #include "base/text.hpp"
+#include "collective/collective.hpp"
+#include "import/failures.hpp"
 #include "import/infer.hpp"
 #include "import/logged_ranks.hpp"
 #include "import/outcome.hpp"
-#include "locate/offline.hpp"
 #include "logs/readers.hpp"
 #include "report/shape.hpp"
 
@@ -29,7 +30,18 @@ void sharpen(Measurement& m, std::optional<double> bus_factor) {
   if (bus_factor) replace(m.busbw, algbw * *bus_factor);
 }
 
-std::string why_no_test(std::string_view text) {
+// rccl-tests' files give only the size.
+uint64_t count_of_row(const logs::Row& row, const std::string& collective, size_t ranks) {
+  const auto known = find_name<Collective>(collective);
+  const auto type = find_name<DataType>(row.type);
+  if (row.count > 0 || !known || !type || ranks == 0) return row.count;
+  return layout_of(*known, *type, row.bytes, 0, static_cast<int>(ranks)).count;
+}
+
+std::string why_no_test(std::string_view text, const logs::ParsedLog& log) {
+  if (!log.unread_lines.empty()) {
+    return fmt::format("none of its rows can be read, from line {} on", log.unread_lines[0]);
+  }
   if (trim(text).empty()) return "it is empty";
   if (text.starts_with("\x1f\x8b") || text.starts_with("PK\x03")) {
     return "it is compressed: unpack it first";
@@ -42,41 +54,61 @@ std::string why_no_test(std::string_view text) {
 struct Importer::State {
   Report report = start_report("import");
   LoggedRanks logged_ranks;
-  std::vector<locate::FailedRun> failed_pairs;
-  std::vector<std::pair<locate::FailedRun, Finding>> silent_pairs;  // their logs just stop
+  Failures failures;
+  Sightings sightings;
+  Sightings cliffs;
   std::set<std::vector<std::string>> pairs;
   std::vector<Gap> unread;
   size_t tests = 0;
   size_t listed_ranks = 0;
   bool all_finished = true;
 
+  std::vector<int> ranks_of(PlacedTest& placed);
   void add_test(const std::string& name, const logs::LoggedTest& test);
   void add_rows(const std::string& name, const PlacedTest& placed, const std::vector<int>& ranks);
   void add_outcome(const PlacedTest& placed);
 };
 
-void Importer::State::add_test(const std::string& name, const logs::LoggedTest& test) {
-  ++tests;
+// Those of one communicator. Also tells `placed` what the list says.
+std::vector<int> Importer::State::ranks_of(PlacedTest& placed) {
+  const logs::LoggedTest& test = placed.test;
   const std::vector<int> listed = logged_ranks.add(test, report);
-  std::vector<int> ranks;  // of one communicator
+  std::vector<int> ranks;
   std::set<std::string> nodes;
-  bool rccl = test.rccl;
   for (size_t i = 0; i < listed.size(); ++i) {
     if (test.copies == 1 && test.ranks[i].group == test.ranks[0].group) ranks.push_back(listed[i]);
     nodes.insert(test.ranks[i].host);
-    rccl |= contains(test.ranks[i].model, "AMD");
   }
-  const PlacedTest placed{
-      test, collective_of(test, test.copies > 1 ? listed.size() / test.copies : ranks.size(), name),
-      std::vector(nodes.begin(), nodes.end()), fmt::format("{}:{}", name, test.line)};
+  placed.nodes.assign(nodes.begin(), nodes.end());
+  placed.is_pair = nodes.size() == 2 && test.copies == 1;
+  auto& gaps = report.coverage.not_tested;
   if (test.copies == 1 && ranks.size() < listed.size()) {
-    report.coverage.not_tested.push_back(
+    gaps.push_back(
         {"each group of " + placed.source, "the log gives their mean, here under the first group"});
+  } else if (const size_t count = rank_count_of(test); test.copies == 1 && count != listed.size()) {
+    ranks = logged_ranks.fill_up(test, listed, count, report);
+    placed.is_pair = false;
+    gaps.push_back({"where the ranks of " + placed.source + " ran",
+                    listed.empty()
+                        ? "the file names no hosts"
+                        : fmt::format("the list is partial: it has {} of {} ranks", listed.size(),
+                                      count > 0 ? std::to_string(count) : "the")});
   } else if (ranks.empty() && !test.rows.empty()) {
-    report.coverage.not_tested.push_back(
-        {placed.source, "the log does not say which ranks its table is of"});
+    gaps.push_back({placed.source, "the log does not say which ranks its table is of"});
   }
-  if (test.cpu || rccl || !listed.empty()) {
+  placed.ranks = test.copies > 1 ? listed.size() / test.copies : ranks.size();
+  return ranks;
+}
+
+void Importer::State::add_test(const std::string& name, const logs::LoggedTest& test) {
+  ++tests;
+  PlacedTest placed{.test = test, .source = fmt::format("{}:{}", name, test.line)};
+  const std::vector<int> ranks = ranks_of(placed);
+  placed.collective = collective_of(test, placed.ranks, name);
+  const bool rccl = test.rccl || std::ranges::any_of(test.ranks, [](const logs::ListedRank& rank) {
+                      return contains(rank.model, "AMD");
+                    });
+  if (test.cpu || rccl || !test.ranks.empty()) {
     report.run.backend = test.cpu ? BackendKind::kCpu
                          : rccl   ? BackendKind::kRccl
                                   : BackendKind::kNccl;
@@ -103,11 +135,11 @@ void Importer::State::add_rows(const std::string& name, const PlacedTest& placed
       report.measurements.push_back({.step = Step::kImport,
                                      .collective = placed.collective,
                                      .bytes = row.bytes,
-                                     .count = row.count,
+                                     .count = count_of_row(row, placed.collective, ranks.size()),
                                      .type = row.type,
                                      .op = row.op,
                                      .root = row.root,
-                                     .in_place = &reading != row.readings.data(),
+                                     .in_place = reading.in_place,
                                      .ranks = ranks,
                                      .time_us = reading.time_us,
                                      .algbw = reading.algbw,
@@ -121,22 +153,31 @@ void Importer::State::add_rows(const std::string& name, const PlacedTest& placed
 }
 
 void Importer::State::add_outcome(const PlacedTest& placed) {
-  std::ranges::move(result_findings(placed), std::back_inserter(report.findings));
-  const bool is_pair = placed.nodes.size() == 2 && placed.test.copies == 1;
-  if (is_pair) pairs.insert(placed.nodes);
-  const locate::FailedRun run{placed.nodes, placed.collective, error_of(placed.test),
-                              placed.source};
-  if (placed.test.finished() && run.error.empty()) {
-    if (placed.test.rows.empty()) unread.push_back({placed.source, "the test has no rows"});
-    return;
+  const logs::LoggedTest& test = placed.test;
+  auto& gaps = report.coverage.not_tested;
+  for (Finding& finding : result_findings(placed)) sightings.add(placed, std::move(finding));
+  if (auto cliff = cliff_finding(placed)) cliffs.add(placed, std::move(*cliff));
+  if (placed.is_pair) pairs.insert(placed.nodes);
+  if (test.copies > 1) {
+    gaps.push_back({.what = "the links between the processes of " + placed.source,
+                    .reason = "each ran a test of its own",
+                    .nodes = known_nodes(placed.nodes),
+                    .verdict = Verdict::kIncomplete});
   }
-  all_finished = false;
-  if (!is_pair) {
-    report.findings.push_back(stopped_finding(placed));
-  } else if (run.error.empty()) {
-    silent_pairs.emplace_back(run, stopped_finding(placed));
-  } else {
-    failed_pairs.push_back(run);
+  const bool no_error = error_of(test).empty();
+  const bool lacks_only_footer =
+      !test.finished() && no_error && test.copies == 1 && has_every_size(test);
+  if (lacks_only_footer) {
+    gaps.push_back({"the closing lines of " + placed.source,
+                    "they are missing, though every size has its row"});
+  }
+  const bool ended_well = lacks_only_footer || (test.finished() && no_error);
+  if (ended_well && test.rows.empty()) {
+    unread.push_back({placed.source, "the test has no rows", known_nodes(placed.nodes)});
+  }
+  all_finished &= ended_well;
+  for (const std::string& node : failures.add(placed, ended_well)) {
+    logged_ranks.add_node(node, report);
   }
 }
 
@@ -150,7 +191,7 @@ void Importer::add_log(const std::string& name, std::string_view text) {
     return;
   }
   const logs::ParsedLog log = logs::read_log(text);
-  if (log.tests.empty()) state_->unread.push_back({name, why_no_test(text)});
+  if (log.tests.empty()) return state_->unread.push_back({name, why_no_test(text, log)});
   for (const logs::LoggedTest& test : log.tests) state_->add_test(name, test);
   for (const size_t line : log.unread_lines) {
     state_->unread.push_back({fmt::format("{}:{}", name, line), "the row is damaged"});
@@ -161,19 +202,20 @@ Report Importer::finish() {
   State& state = *state_;
   Report& report = state.report;
   auto& gaps = report.coverage.not_tested;
+  for (Gap& gap : state.unread) gap.verdict = Verdict::kIncomplete;
   gaps.insert(gaps.end(), state.unread.begin(), state.unread.end());
   if (state.tests == 0) {
     throw InputError(gaps.size() == 1
                          ? fmt::format("cannot import {}: {}", gaps[0].what, gaps[0].reason)
                          : "found no output of nccl-tests in " + count_of(gaps.size(), "file"));
   }
-  // Among the logs of many pairs, one that stops is a hang. Alone, it may only be cut short.
-  for (const auto& [run, finding] : state.silent_pairs) {
-    if (state.pairs.size() > 1) state.failed_pairs.push_back(run);
-    if (state.pairs.size() == 1) report.findings.push_back(finding);
+  const locate::OfflineDiagnosis diagnosis = state.failures.diagnose(report, state.pairs.size());
+  gaps.insert(gaps.end(), diagnosis.gaps.begin(), diagnosis.gaps.end());
+  state.cliffs.drop_explained(diagnosis.findings);
+  for (const auto& some :
+       {state.sightings.findings(), diagnosis.findings, state.cliffs.findings()}) {
+    report.findings.insert(report.findings.end(), some.begin(), some.end());
   }
-  std::ranges::move(locate::diagnose_offline(report, state.failed_pairs),
-                    std::back_inserter(report.findings));
   if (!state.unread.empty()) {
     Finding finding = make_finding(
         "log_unread",

@@ -24,6 +24,9 @@ class Importer {
 // Throws InputError if the report is to be written over one of the logs.
 Report import_logs(const std::vector<std::string>& paths, const std::string& report_path = "");
 
+// Whether the text is to be read as a report, and not as a log or the JSON of a test.
+bool is_report(std::string_view text);
+
 // Throws InputError if the two are one file.
 void refuse_to_overwrite(const std::string& input_path, const std::string& report_path);
 

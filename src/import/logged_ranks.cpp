@@ -13,9 +13,15 @@ std::optional<std::string> pci_of(const logs::ListedRank& listed) {
 
 }  // namespace
 
+void LoggedRanks::add_node(const std::string& name, Report& report) {
+  if (hosts_.try_emplace(name, Host{report.nodes.size()}).second) {
+    report.nodes.push_back({.name = name});
+  }
+}
+
 Rank LoggedRanks::new_rank(const logs::ListedRank& listed, Report& report) {
-  const auto [host, is_new] = hosts_.try_emplace(listed.host, Host{report.nodes.size()});
-  if (is_new) report.nodes.push_back({.name = listed.host});
+  add_node(listed.host, report);
+  const auto host = hosts_.find(listed.host);
   Rank rank{.rank = static_cast<int>(report.ranks.size()),
             .node = listed.host,
             .local_rank = host->second.ranks++};
@@ -46,6 +52,24 @@ std::vector<int> LoggedRanks::add(const logs::LoggedTest& test, Report& report) 
     if (test.network && test.copies == 1 && test.ranks.front().host != test.ranks.back().host) {
       rank.path = TrafficPath{.transports = {"NET/" + *test.network}};
     }
+  }
+  return ranks;
+}
+
+std::vector<int> LoggedRanks::fill_up(const logs::LoggedTest& test, const std::vector<int>& listed,
+                                      size_t count, Report& report) {
+  std::vector<int> ranks(count, -1);
+  for (size_t i = 0; i < listed.size(); ++i) {
+    if (const size_t place = test.ranks[i].rank; place < count) ranks[place] = listed[i];
+  }
+  size_t used = 0;
+  for (int& rank : ranks) {
+    if (rank >= 0) continue;
+    if (used == unnamed_.size()) {
+      unnamed_.push_back(static_cast<int>(report.ranks.size()));
+      report.ranks.push_back({.rank = unnamed_.back()});
+    }
+    rank = unnamed_[used++];
   }
   return ranks;
 }

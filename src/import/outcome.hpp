@@ -1,25 +1,18 @@
 #pragma once
 
-#include "logs/nccl_tests.hpp"
-#include "report/report.hpp"
+#include "import/sightings.hpp"
 
-// Findings about how a logged test ended, apart from its speed.
+// What one test shows by itself, whether or not it ended well. The summaries follow its name.
 namespace diag::import {
 
-struct PlacedTest {
-  const logs::LoggedTest& test;
-  std::string collective;
-  std::vector<std::string> nodes;
-  std::string source;  // "file:line"
-};
-
-// Why the test stopped. Empty if it finished, or if the log just ends.
-std::string error_of(const logs::LoggedTest& test);
-
-// For a test that failed or never finished.
-Finding stopped_finding(const PlacedTest& placed);
-
-// Wrong data, a missed minimum, and processes that never joined one another.
+// Wrong data, a missed minimum, TCP in place of RDMA, and ranks that are not what they seem.
 std::vector<Finding> result_findings(const PlacedTest& placed);
+
+// Bandwidth that collapses as the size grows.
+std::optional<Finding> cliff_finding(const PlacedTest& placed);
+
+// Why a host's NCCL did without RDMA, such as "found no RDMA device". Empty if the log does not
+// say.
+std::string why_sockets(const logs::HostLog& host);
 
 }  // namespace diag::import

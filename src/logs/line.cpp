@@ -1,6 +1,9 @@
 #include "logs/line.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 
@@ -36,6 +39,17 @@ size_t table_part(std::string_view glued, const HostNames& hosts) {
 
 }  // namespace
 
+std::string_view take_line(std::string_view& text) {
+  size_t end = 0;
+  while (end < text.size() && text[end] != '\n' && text[end] != '\r') ++end;
+  const std::string_view line = text.substr(0, end);
+  // A terminal's capture can end lines in CR CR LF.
+  const size_t next = text.substr(end, 3).find_first_not_of('\r');
+  if (next != text.npos && text[end + next] == '\n') end += next;
+  text.remove_prefix(std::min(end + 1, text.size()));
+  return line;
+}
+
 Words words_of(std::string_view text) {
   Words words;
   for (size_t at = text.find_first_not_of(kBlanks); at != text.npos;) {
@@ -46,17 +60,94 @@ Words words_of(std::string_view text) {
   return words;
 }
 
-std::string without_markup(std::string_view line) {
+std::string join_words(std::string_view text) {
+  return fmt::format("{}", fmt::join(words_of(text), " "));
+}
+
+std::string_view text_after(std::string_view text, std::string_view key) {
+  const size_t at = text.find(key);
+  return at == text.npos ? "" : trim(text.substr(at + key.size()));
+}
+
+std::string letters_of(std::string_view text) {
+  std::string letters;
+  for (const unsigned char c : text) {
+    if (std::isalpha(c) != 0) letters += static_cast<char>(std::tolower(c));
+  }
+  return letters;
+}
+
+std::string short_name(std::string_view host) {
+  return std::string(host.substr(0, host.find('.')));
+}
+
+std::optional<std::string> version_in(std::string_view text) {
+  text = text.substr(0, text.find_first_not_of("0123456789."));
+  if (text.empty()) return std::nullopt;
+  const auto code = parse_number<int>(text);
+  if (!code) return std::string(text);
+  const int major_unit = *code < 10000 ? 1000 : 10000;  // it changed in 2.9
+  return fmt::format("{}.{}.{}", *code / major_unit, *code % major_unit / 100, *code % 100);
+}
+
+std::string program_stem(std::string_view word) {
+  word = word.substr(0, word.rfind("_perf"));
+  return std::string(word.substr(word.find_last_not_of("abcdefghijklmnopqrstuvwxyz_") + 1));
+}
+
+std::string with_plain_characters(std::string_view line) {
+  struct Range {
+    std::string_view first, last, plain;
+  };
+  constexpr auto kRanges = std::to_array<Range>({{"\u00a0", "\u00a0", " "},
+                                                 {"\u2000", "\u200a", " "},
+                                                 {"\u200b", "\u200d", ""},
+                                                 {"\u2010", "\u2013", "-"},
+                                                 {"\u202f", "\u202f", " "},
+                                                 {"\u205f", "\u205f", " "},
+                                                 {"\u2212", "\u2212", "-"},
+                                                 {"\u3000", "\u3000", " "},
+                                                 {"\ufeff", "\ufeff", ""}});
+  const auto is_ascii = [](unsigned char byte) { return byte < 0x80; };
   std::string plain;
-  for (size_t i = 0; i < line.size();) {
-    const size_t length = line[i] == '\x1b' || line[i] == '[' ? markup_length(line.substr(i)) : 0;
-    if (length == 0) plain += line[i];
-    if (length > 0 && line[i] == '[') plain += ' ';
-    // A table copied from a web page has no-break spaces.
-    if (plain.ends_with("\xc2\xa0")) plain.replace(plain.size() - 2, 2, " ");
+  while (true) {
+    const size_t ascii = std::ranges::find_if_not(line, is_ascii) - line.begin();
+    plain += line.substr(0, ascii);
+    line.remove_prefix(ascii);
+    if (line.empty()) return plain;
+    const auto range = std::ranges::find_if(kRanges, [&](const Range& one) {
+      const std::string_view character = line.substr(0, one.first.size());
+      return one.first <= character && character <= one.last;
+    });
+    plain += range == kRanges.end() ? line.substr(0, 1) : range->plain;
+    line.remove_prefix(range == kRanges.end() ? 1 : range->first.size());
+  }
+}
+
+std::string without_markup(std::string_view line) {
+  std::string text = with_plain_characters(line);
+  size_t kept = 0;
+  for (size_t i = 0; i < text.size();) {
+    const char first = text[i];
+    const size_t length =
+        first == '\x1b' || first == '[' ? markup_length(std::string_view(text).substr(i)) : 0;
+    if (length == 0 || first == '[') text[kept++] = length == 0 ? first : ' ';
     i += std::max<size_t>(length, 1);
   }
-  return plain;
+  text.resize(kept);
+  if (contains(text, "|") && std::ranges::count(text, '|') > 4)
+    std::ranges::replace(text, '|', ' ');
+  return text;
+}
+
+std::string without_rank_labels(std::string_view line) {
+  std::string text(line);
+  const std::string_view label = trim(line).substr(0, trim(line).find(']') + 1);
+  if (!label.starts_with('[') || !parse_number<int>(label.substr(1, label.size() - 2))) return text;
+  for (size_t at = 0; (at = text.find(label, at)) != text.npos;) {
+    text.replace(at, label.size(), label.size(), ' ');
+  }
+  return text;
 }
 
 SplitLine split_off_message(std::string_view line, const HostNames& hosts) {

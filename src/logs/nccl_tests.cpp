@@ -6,53 +6,73 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "collective/collective.hpp"
+#include "logs/host_messages.hpp"
 
 namespace diag::logs {
 namespace {
-
-constexpr size_t kMostQuoted = 300;
 
 std::string_view word_after(const Words& words, std::string_view key) {
   const auto found = std::ranges::find(words, key);
   return words.end() - found < 2 ? "" : found[1];
 }
 
-std::string_view text_after(std::string_view text, std::string_view key) {
-  const size_t at = text.find(key);
-  return at == text.npos ? "" : trim(text.substr(at + key.size()));
-}
-
 bool has_any(std::string_view text, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(parts, [&](std::string_view part) { return contains(text, part); });
 }
 
-// "#  Rank  0 Group  0 Pid 812 on node7 device  0 [0000:1b:00] NVIDIA H100"
+// "#  Rank  0 Group  0 Pid 812 on node7 device  0 [0000:1b:00] NVIDIA H100". Old versions have no
+// group or pid, and a copy from a web page may have lost its "#".
 std::optional<ListedRank> parse_listed_rank(std::string_view line, const Words& words) {
   const auto rank = parse_number<int>(word_after(words, "Rank"));
-  const std::string_view host = word_after(words, "on");
-  if (!rank || host.empty() || word_after(words, "Pid").empty()) return std::nullopt;
+  if (!rank || word_after(words, "on").empty()) return std::nullopt;
   ListedRank listed{*rank, parse_number<int>(word_after(words, "Group")).value_or(0),
-                    std::string(host), parse_number<int>(word_after(words, "device"))};
-  const std::string_view bus = text_after(text_after(line, " device "), "[");
+                    std::string(word_after(words, "on")),
+                    parse_number<int>(word_after(words, "device"))};
+  const std::string spaced = join_words(line);
+  const std::string_view bus = text_after(text_after(spaced, " device "), "[");
   listed.bus = bus.substr(0, bus.find(']'));
   listed.model = text_after(bus, "]");
+  const bool has_pid = !word_after(words, "Pid").empty();
+  if (has_pid ? !listed.device && !contains(line, "#") : !listed.bus.starts_with("0x")) {
+    return std::nullopt;
+  }
   return listed;
 }
 
-// The version that the text starts with: "2.28.9+cuda12.8", or NCCL's code for it, 22809.
-std::optional<std::string> version_in(std::string_view text) {
-  text = text.substr(0, text.find_first_not_of("0123456789."));
-  if (text.empty()) return std::nullopt;
-  const auto code = parse_number<int>(text);
-  if (!code) return std::string(text);
-  const int major_unit = *code < 10000 ? 1000 : 10000;  // it changed in 2.9
-  return fmt::format("{}.{}.{}", *code / major_unit, *code % major_unit / 100, *code % 100);
+// "minBytes 8 maxBytes 1024 step: 2(factor)"
+std::optional<SizeRange> parse_sizes(const Words& words) {
+  const std::string_view step = word_after(words, "step:");
+  const auto min_bytes = parse_number<uint64_t>(word_after(words, "minBytes"));
+  const auto max_bytes = parse_number<uint64_t>(word_after(words, "maxBytes"));
+  const auto amount = parse_number<uint64_t>(step.substr(0, step.find('(')));
+  if (!min_bytes || !max_bytes || !amount) return std::nullopt;
+  return SizeRange{*min_bytes, *max_bytes, *amount, contains(step, "factor")};
 }
 
-// "all_reduce" from "/opt/all_reduce_perf_mpi".
-std::string program_stem(std::string_view word) {
-  word = word.substr(0, word.rfind("_perf"));
-  return std::string(word.substr(word.find_last_not_of("abcdefghijklmnopqrstuvwxyz_") + 1));
+// Where lines that lost their breaks begin: at each "#" and each row. Empty for a single line.
+std::vector<size_t> lost_line_starts(const Words& words) {
+  std::vector<size_t> starts;
+  for (size_t i = 0, row = find_row(words); i < words.size(); ++i) {
+    if (i == row || words[i] == "#") starts.push_back(i);
+    if (i == row) row = find_row(words, row + 3);
+  }
+  if (starts.size() == 1) starts.clear();
+  return starts;
+}
+
+bool is_launcher_error(std::string_view text) {
+  return has_any(text,
+                 {"exited on signal", "srun: error:", "slurmstepd: error:", "Segmentation fault",
+                  "exited with non-zero status", "was unable to", "could not access or execute"});
+}
+
+// "srun: error: node7: task 1: Killed", or mpirun's "rank 1 with PID 0 on node node7 exited".
+std::string_view host_in_launcher_error(std::string_view text) {
+  const std::string_view task = text_after(text, "srun: error:");
+  if (contains(task, ": task")) return task.substr(0, task.find(':'));
+  const std::string_view node = text_after(text, " on node ");
+  return contains(node, " exited") ? node.substr(0, node.find(' ')) : "";
 }
 
 class TestLogReader {
@@ -61,11 +81,11 @@ class TestLogReader {
     ++line_;
     const std::string line = without_markup(raw);
     const auto [own, message] = split_off_message(line, hosts_);
-    read_piece(own, true);
+    read_own(without_rank_labels(own));
     if (message.empty()) return;
-    read_message(message);
+    if (in_test()) messages_.read(message, log_.tests.back());
     // Another rank's message may itself be cut, with a line of the table after it.
-    read_piece(message, false);
+    read_piece(message, words_of(message), false);
   }
 
   ParsedLog finish() {
@@ -74,10 +94,14 @@ class TestLogReader {
   }
 
  private:
-  bool in_test() const { return !log_.tests.empty() && !log_.tests.back().finished(); }
+  bool in_test() const {
+    return !log_.tests.empty() && !log_.tests.back().finished() && !launch_failed();
+  }
+  bool launch_failed() const { return !log_.tests.empty() && log_.tests.back().launch_failed; }
 
   LoggedTest& start_test() {
     close_row();
+    messages_ = {};
     return log_.tests.emplace_back(
         LoggedTest{.line = line_, .mentioned = std::exchange(mentioned_, {})});
   }
@@ -93,8 +117,18 @@ class TestLogReader {
     return late ? start_test() : test;
   }
 
-  void read_piece(std::string_view text, bool own) {
+  void read_own(std::string_view text) {
     const Words words = words_of(text);
+    size_t from = 0;
+    for (const size_t start : lost_line_starts(words)) {
+      const size_t to = words[start].data() - text.data();
+      read_piece(text.substr(from, to - from), words_of(text.substr(from, to - from)), true);
+      from = to;
+    }
+    read_piece(text.substr(from), from == 0 ? words : words_of(text.substr(from)), true);
+  }
+
+  void read_piece(std::string_view text, const Words& words, bool own) {
     if (words.empty() || read_heading(text, words) || read_outcome(text, words)) return;
     const auto columns = in_test() ? log_.tests.back().columns : std::nullopt;
     if (auto row = parse_row(words, columns); row && (in_test() || !row->readings.empty())) {
@@ -102,13 +136,32 @@ class TestLogReader {
       open_test();
       row_ = std::move(row);
       row_->line = line_;
-    } else if (own && !(row_ && continue_row(*row_, words, columns))) {
-      read_other(words);
+      row_text_ = text;
+    } else if (own && !(row_ && (continue_row(*row_, words, columns) || unwrap(text, columns)))) {
+      read_other(text, words);
     }
   }
 
+  // A terminal or a mail program may have broken the open row's line, more than once.
+  bool unwrap(std::string_view rest, const std::optional<Columns>& columns) {
+    constexpr size_t kLongestRow = 400;
+    if (row_->readings.size() == 2 || row_text_.size() > kLongestRow ||
+        rest.find_first_not_of("0123456789.+-eN/A \t") != rest.npos) {
+      return false;
+    }
+    if (auto whole = parse_wrapped_row(row_text_, rest, columns)) {
+      whole->line = row_->line;
+      row_ = std::move(whole);
+    } else {
+      row_text_.append(" ").append(rest);
+      row_->damaged = true;  // unless a later line completes it
+    }
+    return true;
+  }
+
   bool read_heading(std::string_view text, const Words& words) {
-    if (has_any(text, {"# nccl-tests version ", "# rccl-tests version ", "# nccl-diag version "})) {
+    if (has_any(text, {"ccl-tests version ", "nccl-diag version "}) &&
+        has_any(text, {"# ", "library="})) {
       LoggedTest& test = test_at_heading(true);
       test.library_version = version_in(text_after(text, "library="));
       test.rccl = contains(text, "rccl");
@@ -121,8 +174,13 @@ class TestLogReader {
       const Words rest = words_of(text_after(text, "warmup iters:"));
       test.iterations = parse_number<int>(word_after(rest, "iters:"));
       if (test.iterations < 1) test.iterations.reset();
-    } else if (auto listed = contains(text, "#") ? parse_listed_rank(text, words) : std::nullopt) {
-      hosts_.insert(listed->host.substr(0, listed->host.find('.')));
+      test.sizes = parse_sizes(words);
+    } else if (contains(text, "Reducing maxBytes to") && in_test() && log_.tests.back().sizes) {
+      log_.tests.back().sizes->max_bytes =
+          parse_number<uint64_t>(word_after(words, "to")).value_or(0);
+    } else if (auto listed = parse_listed_rank(text, words)) {
+      hosts_.insert(short_name(listed->host));
+      open_test().list_ends_in_dots = false;
       if (open_test().cpu) listed->bus = listed->model = "";  // placeholders, as there is no GPU
       open_test().ranks.push_back(std::move(*listed));
     } else if (const auto columns = parse_columns(words)) {
@@ -169,31 +227,39 @@ class TestLogReader {
       if (failed) test.below_minimum = word_after(words, ":");
     } else if (has_any(text, {": Test NCCL failure", ": Test CUDA failure", ": Test HIP failure",
                               ": Test timeout", ": Test failure"})) {
-      // The lines of a trace, and other ranks' errors, follow the first and add nothing.
-      LoggedTest& test = open_test();
-      const size_t host = text.find_last_of(" \t", text.find(": Test ")) + 1;
-      if (test.error.empty()) {
-        test.error = trim(text.substr(contains(text, " pid ") ? 0 : host, kMostQuoted));
-      }
+      read_error(text);
     } else {
       return false;
     }
     return true;
   }
 
-  void read_other(const Words& words) {
+  // "node7: Test NCCL failure ...", and then a trace of " .. node7 pid 812: Test failure ...".
+  void read_error(std::string_view text) {
+    LoggedTest& test = open_test();
+    std::string_view before = text.substr(0, text.find(": Test "));
+    const bool in_trace = contains(before, " pid ");
+    before = before.substr(0, before.rfind(" pid "));
+    const size_t start = before.find_last_of(" \t:") + 1;
+    const std::string_view error = trim(text.substr(in_trace ? 0 : start, kMostQuoted));
+    if (test.error.empty()) test.error = error;
+    HostLog& host = test.hosts[short_name(before.substr(start))];
+    if (host.error.empty()) host.error = error;
+  }
+
+  void read_other(std::string_view text, const Words& words) {
+    bool names_program = false;
     for (const std::string_view word : words) {
       if (contains(word, "_perf") && word_after(words, "concluded:").empty()) {
+        names_program = true;
         mentioned_.insert(program_stem(word));
       }
     }
+    read_launcher(text, names_program);
     if (!in_test()) return;
     LoggedTest& test = log_.tests.back();
-    const std::string text = fmt::format("{}", fmt::join(words, " "));
-    if (test.launcher_error.empty() &&
-        has_any(text, {"exited on signal", "srun: error:", "slurmstepd: error:",
-                       "Segmentation fault", "exited with non-zero status"})) {
-      test.launcher_error = text.substr(0, kMostQuoted);
+    if (words.size() <= 3 && !test.columns && has_any(text, {"...", "\u2026"})) {
+      test.list_ends_in_dots = !test.ranks.empty();
     }
     const auto is_decimal = [](auto word) {
       return contains(word, ".") && parse_number<double>(word);
@@ -203,16 +269,31 @@ class TestLogReader {
     }
   }
 
-  void read_message(std::string_view message) {
-    if (!in_test()) return;
-    LoggedTest& test = log_.tests.back();
-    test.rccl |= contains(message, "RCCL version");
-    const std::string_view version = text_after(message, "CCL version ");
-    if (!test.library_version) {
-      test.library_version = version_in(trim(version.substr(version.starts_with(':') ? 1 : 0)));
+  // A job runs other programs too, so outside a test an error counts only once a test was named.
+  void read_launcher(std::string_view text, bool names_program) {
+    const bool cannot_run =
+        names_program &&
+        has_any(text, {"error while loading shared libraries", "not found", "No such file",
+                       "Permission denied", "symbol lookup error"});
+    if (!cannot_run && !is_launcher_error(text)) return;
+    const bool of_open_test =
+        in_test() && !(cannot_run && (row_ || !log_.tests.back().rows.empty()));
+    if (!of_open_test && !launch_failed()) {
+      const auto is_test = [](const std::string& stem) { return !!find_name<Collective>(stem); };
+      if (std::ranges::none_of(mentioned_, is_test)) return;
+      start_test().launch_failed = true;
     }
-    const Words network = words_of(text_after(message, "NCCL INFO Using network "));
-    if (!network.empty()) test.network = fmt::format("{}", fmt::join(network, " "));
+    LoggedTest& test = log_.tests.back();
+    if (test.launch_failed) mentioned_.clear();
+    if (test.launcher_error.empty()) test.launcher_error = join_words(text).substr(0, kMostQuoted);
+    // Once a rank has failed, the launcher ends the others and names their hosts too.
+    const std::string_view host = host_in_launcher_error(text);
+    const auto has_error = [](const auto& one) { return !one.second.error.empty(); };
+    if (!host.empty() &&
+        (contains(text, "exit code 127") || std::ranges::none_of(test.hosts, has_error))) {
+      std::string& error = test.hosts[short_name(host)].error;
+      if (error.empty()) error = test.launcher_error;
+    }
   }
 
   void close_row() {
@@ -230,22 +311,16 @@ class TestLogReader {
   size_t line_ = 0;
   HostNames hosts_;
   std::set<std::string> mentioned_;
+  HostMessages messages_;
   std::optional<Row> row_;  // the last one, which a later line may continue
+  std::string row_text_;
 };
 
 }  // namespace
 
 ParsedLog parse_log(std::string_view text) {
   TestLogReader reader;
-  while (!text.empty()) {
-    size_t end = 0;
-    while (end < text.size() && text[end] != '\n' && text[end] != '\r') ++end;
-    reader.read_line(text.substr(0, end));
-    // A terminal's capture can end lines in CR CR LF.
-    const size_t next = text.substr(end, 3).find_first_not_of('\r');
-    if (next != text.npos && text[end + next] == '\n') end += next;
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
+  while (!text.empty()) reader.read_line(take_line(text));
   return reader.finish();
 }
 

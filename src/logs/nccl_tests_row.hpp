@@ -14,6 +14,7 @@ struct Columns {
   bool counts_wrong = false;  // "#wrong". The old "error" is the largest deviation, not a count.
   bool cpu_time = false;      // the time is that of the call, not of the operation
   bool per_iteration = false;
+  bool time_in_ms = false;  // before 2019
 };
 
 struct RowReading {
@@ -22,6 +23,7 @@ struct RowReading {
   double busbw = 0;
   bool checked = false;
   std::optional<uint64_t> wrong;
+  bool in_place = false;
 };
 
 struct Row {
@@ -34,14 +36,25 @@ struct Row {
   std::optional<int> root;
   std::vector<RowReading> readings;  // out of place, then in place
   bool damaged = false;              // it has figures that could not be read
+  bool has_spare_figures = false;
 };
 
 std::optional<Columns> parse_columns(const Words& words);
+
+// The position of the first size, count and type from `from` on, or words.size().
+size_t find_row(const Words& words, size_t from = 0);
 
 // Empty unless the words hold a size, a count and a type. A torn row lacks readings.
 std::optional<Row> parse_row(const Words& words, const std::optional<Columns>& columns);
 
 // Adds the readings of a line that holds nothing else. False if it is no such line.
 bool continue_row(Row& row, const Words& words, const std::optional<Columns>& columns);
+
+// The row that a line break parted after `start`, between two cells or inside one.
+std::optional<Row> parse_wrapped_row(std::string_view start, std::string_view rest,
+                                     const std::optional<Columns>& columns);
+
+// From a time, algbw, busbw and check that another format gave. If they are none, it is damaged.
+void add_reading(Row& row, const Words& cells, const Columns& columns, bool in_place);
 
 }  // namespace diag::logs

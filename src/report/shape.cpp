@@ -9,7 +9,8 @@ Shape shape_of(const Report& report, const Measurement& measurement) {
   for (const size_t rank : measurement.ranks) {
     if (rank < report.ranks.size()) nodes.insert(report.ranks[rank].node);
   }
-  return {measurement.ranks.size(), nodes.size()};
+  // An imported log may count ranks without saying where they ran.
+  return {measurement.ranks.size(), nodes.contains("") ? 0 : nodes.size()};
 }
 
 std::string count_of(size_t count, std::string_view noun) {
@@ -18,6 +19,7 @@ std::string count_of(size_t count, std::string_view noun) {
 
 std::string describe(const Shape& shape) {
   if (shape.ranks == 0) return "unlisted ranks";
+  if (shape.nodes == 0) return count_of(shape.ranks, "rank");
   return count_of(shape.ranks, "rank") + " on " + count_of(shape.nodes, "node");
 }
 

@@ -22,11 +22,14 @@ bool involves(const CauseContext& c, const NodeView& view, const RdmaDevice& dev
   return view.used_nics.contains(device.name) || view.nearest_nics.contains(device.name);
 }
 
-// The status is 12 in every version, under three spellings.
-bool retries_ran_out(const CauseContext& c) {
+// Versions spell a completion's status in three ways.
+bool completed_with(const CauseContext& c, int status, const char* name) {
   return c.says("Got completion") &&
-         (c.says("error 12,") || c.says("status=12 ") || c.says("RETRY_EXC_ERR(12)"));
+         (c.says(fmt::format("error {},", status)) || c.says(fmt::format("status={} ", status)) ||
+          c.says(fmt::format("{}({})", name, status)));
 }
+
+bool retries_ran_out(const CauseContext& c) { return completed_with(c, 12, "RETRY_EXC_ERR"); }
 
 Sentence shm_full(const CauseContext& c) {
   return sentence_if(
@@ -53,6 +56,29 @@ Sentence same_gpu_twice(const CauseContext& c) {
 Sentence versions_differ(const CauseContext& c) {
   return sentence_if(c.says("Mismatched NCCL version"),
                      "The ranks loaded different NCCL versions.");
+}
+
+Sentence library_missing(const CauseContext& c) {
+  return sentence_if(
+      c.says("error while loading shared libraries") || c.says("symbol lookup error"),
+      "A library that the program needs is missing.");
+}
+
+Sentence driver_too_old(const CauseContext& c) {
+  return sentence_if(c.says("driver version is insufficient"),
+                     "The GPU driver is too old for this CUDA runtime, or is not loaded.");
+}
+
+// Where a part was singled out, NCCL fell back to sockets because of that part.
+Sentence networks_differ(const CauseContext& c) {
+  if (blames_node(c.finding) || c.finding.kind == Kind::kSlow) return std::nullopt;
+  const auto uses_only = [&](const char* used, const char* unused) {
+    return std::ranges::any_of(
+        c.nodes, [&](const NodeView* view) { return view->took(used) && !view->took(unused); });
+  };
+  const bool apart = uses_only("NET/Socket", "NET/IB") && uses_only("NET/IB", "NET/Socket");
+  return sentence_if((c.says("Accept") && c.says("wrong type")) || (apart && !c.text.empty()),
+                     "The nodes chose different networks.");
 }
 
 Sentence library_too_old(const CauseContext& c) {
@@ -207,6 +233,12 @@ Sentence efa_blocked(const CauseContext& c) {
       "EFA packets get no answer although TCP works, as when a security group drops them.");
 }
 
+Sentence rdma_protection_error(const CauseContext& c) {
+  return sentence_if(completed_with(c, 4, "LOC_PROT_ERR"),
+                     "The NIC could not reach the memory that it was given: status 4 is a local "
+                     "protection error.");
+}
+
 Sentence rdma_unanswered(const CauseContext& c) {
   return sentence_if(retries_ran_out(c), "RDMA packets got no answer until the retries ran out.");
 }
@@ -229,78 +261,95 @@ Sentence tcp_blocked(const CauseContext& c) {
 }
 
 Sentence gpu_taken(const CauseContext& c) {
-  return sentence_if(c.says("busy or unavailable") || c.says("CUDA_ERROR_DEVICE_UNAVAILABLE") ||
-                         c.says("CUDA_ERROR_OUT_OF_MEMORY") ||
-                         c.says("Cuda failure 2 'out of memory'"),
+  if (c.says("CUDA_ERROR_OUT_OF_MEMORY") || c.says("'out of memory'")) {
+    return "The GPU ran out of memory: other work holds it, or the sizes are too large.";
+  }
+  return sentence_if(c.says("busy or unavailable") || c.says("CUDA_ERROR_DEVICE_UNAVAILABLE"),
                      "The GPU or its memory is taken, most often by another process.");
 }
 
+using enum CausePlace;
+
 constexpr auto kCauses = std::to_array<Cause>({
-    {"nccl_setting", CauseWeight::kShared, setting_at_fault, Remedy::kFixConfig,
+    {"nccl_setting", CauseWeight::kShared, kWholeJob, setting_at_fault, Remedy::kFixConfig,
      "NCCL refuses a setting, a failure passes without it, or it turns off what would be faster.",
      "Mend or remove the setting, and run again. Look in the environment, /etc/nccl.conf and "
      "~/.nccl.conf."},
-    {"shm_too_small", CauseWeight::kShared, shm_full},
-    {"memlock_too_small", CauseWeight::kShared, memlock_hit},
-    {"duplicate_gpu", CauseWeight::kShared, same_gpu_twice},
-    {"fabric_not_ready", CauseWeight::kShared, fabric_manager_off},
-    {"driver_mismatch", CauseWeight::kShared, libraries_mismatch},
-    {"imex_missing", CauseWeight::kShared, no_imex_channel},
-    {"acs_redirect", CauseWeight::kSure, acs_in_the_way, Remedy::kFixConfig,
+    {"shm_too_small", CauseWeight::kShared, kOwnNode, shm_full},
+    {"memlock_too_small", CauseWeight::kShared, kOwnNode, memlock_hit},
+    {"duplicate_gpu", CauseWeight::kShared, kOwnNode, same_gpu_twice},
+    {"fabric_not_ready", CauseWeight::kShared, kOwnNode, fabric_manager_off},
+    {"driver_mismatch", CauseWeight::kShared, kOwnNode, libraries_mismatch},
+    {"imex_missing", CauseWeight::kShared, kOwnNode, no_imex_channel},
+    {"acs_redirect", CauseWeight::kSure, kOwnNode, acs_in_the_way, Remedy::kFixConfig,
      "Turning GPUDirect or P2P off cures it, and a bridge on the way has ACS redirection on.",
      "On bare metal, turn ACS off in the BIOS, or with setpci after each boot. A virtual machine "
      "needs ACS, with ATS enabled on the NICs."},
-    {"iommu_translation", CauseWeight::kSure, iommu_in_the_way, Remedy::kFixConfig,
+    {"iommu_translation", CauseWeight::kSure, kOwnNode, iommu_in_the_way, Remedy::kFixConfig,
      "The same cure, and the GPUs' IOMMU domain translates.",
      "Boot with iommu=pt, or with the IOMMU off (intel_iommu=off or amd_iommu=off)."},
-    {"efa_blocked", CauseWeight::kShared, efa_blocked, Remedy::kFixConfig,
+    {"efa_blocked", CauseWeight::kShared, kBetweenNodes, efa_blocked, Remedy::kFixConfig,
      "EFA reports an unresponsive receiver, and no one node is at fault.",
      "Give the security group rules that name the group itself, for all traffic, both inbound and "
      "outbound. Rules by address range do not match EFA."},
-    {"odd_nccl_version", CauseWeight::kOtherwise, versions_differ},
-    {"nccl_too_old", CauseWeight::kOtherwise, library_too_old},
-    {"nvls_fault", CauseWeight::kOtherwise, nvls_broken, Remedy::kReset,
+    {"odd_nccl_version", CauseWeight::kOtherwise, kWholeJob, versions_differ},
+    {"library_missing", CauseWeight::kOtherwise, kOwnNode, library_missing, Remedy::kFixConfig,
+     "The loader could not find a library or a symbol.",
+     "Install the library on every node, and pass LD_LIBRARY_PATH to the ranks."},
+    {"driver_too_old", CauseWeight::kOtherwise, kOwnNode, driver_too_old, Remedy::kFixConfig,
+     "CUDA says that the driver's version is insufficient.",
+     "Upgrade or load the driver, or use an image with an older CUDA."},
+    {"networks_differ", CauseWeight::kOtherwise, kWholeJob, networks_differ, Remedy::kFixConfig,
+     "Some nodes use RDMA and others TCP sockets, so they cannot connect.",
+     "On the nodes that use sockets, check the RDMA ports, /dev/infiniband, libibverbs, "
+     "NCCL_IB_HCA and NCCL_IB_DISABLE."},
+    {"nccl_too_old", CauseWeight::kOtherwise, kOwnNode, library_too_old},
+    {"nvls_fault", CauseWeight::kOtherwise, kOwnNode, nvls_broken, Remedy::kReset,
      "Turning NVLS off cures it, or NCCL's NVLS code met a CUDA error.",
      "Read the fabric manager's log. Stop it, reset the GPUs and start it again, or reboot. "
      "NCCL_NVLS_ENABLE=0 avoids the fault meanwhile."},
-    {"mnnvl_fault", CauseWeight::kOtherwise, mnnvl_broken, Remedy::kFixConfig,
+    {"mnnvl_fault", CauseWeight::kOtherwise, kWholeJob, mnnvl_broken, Remedy::kFixConfig,
      "Multi-node NVLink fails although there is an IMEX channel.",
      "Check that nvidia-imex runs on every node with the same node list (nvidia-imex-ctl -N). "
      "NCCL_MNNVL_ENABLE=0 avoids the fault meanwhile."},
-    {"gpudirect_fault", CauseWeight::kOtherwise, gpudirect_broken, Remedy::kDrain,
+    {"gpudirect_fault", CauseWeight::kOtherwise, kOwnNode, gpudirect_broken, Remedy::kFixConfig,
      "Turning GPUDirect off cures it, and no fact says why.",
      "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and nvidia-peermem. "
      "NCCL_NET_GDR_LEVEL=LOC avoids the fault meanwhile."},
-    {"p2p_fault", CauseWeight::kOtherwise, p2p_broken, Remedy::kDrain,
+    {"p2p_fault", CauseWeight::kOtherwise, kOwnNode, p2p_broken, Remedy::kFixConfig,
      "Turning P2P off cures it, and no fact says why.",
      "As root, look for ACS (lspci -vv, ACSCtl) and check the IOMMU and the NVLinks. "
      "NCCL_P2P_DISABLE=1 avoids the fault meanwhile."},
-    {"ll128_c2c", CauseWeight::kOtherwise, ll128_over_c2c, Remedy::kFixConfig,
+    {"ll128_c2c", CauseWeight::kOtherwise, kWholeJob, ll128_over_c2c, Remedy::kFixConfig,
      "Turning LL128 off cures it on a GH200 with NCCL 2.27 or later.", "Set NCCL_LL128_C2C=0."},
-    {"ll128_fault", CauseWeight::kOtherwise, ll128_broken, Remedy::kFixConfig,
+    {"ll128_fault", CauseWeight::kOtherwise, kWholeJob, ll128_broken, Remedy::kFixConfig,
      "Turning LL128 off cures it elsewhere.",
      "Set NCCL_PROTO=^LL128, check that every NVLink is up, and try a newer NCCL."},
-    {"gid_unroutable", CauseWeight::kOtherwise, unroutable_gid, Remedy::kFixConfig,
+    {"gid_unroutable", CauseWeight::kOtherwise, kBetweenNodes, unroutable_gid, Remedy::kFixConfig,
      "RoCE gets no answer on a link-local or v1 GID, and a routable one exists.",
      "Set NCCL_IB_GID_INDEX to the routable RoCE v2 entry, or leave it unset on NCCL 2.21 or "
      "later."},
-    {"odd_mtu", CauseWeight::kOtherwise, mtus_differ},
-    {"rdma_unanswered", CauseWeight::kHint, rdma_unanswered, Remedy::kFixFabric,
+    {"odd_mtu", CauseWeight::kOtherwise, kBetweenNodes, mtus_differ},
+    {"rdma_protection_error", CauseWeight::kOtherwise, kOwnNode, rdma_protection_error,
+     Remedy::kFixConfig, "An RDMA transfer ended with a local protection error.",
+     "Look at GPUDirect RDMA: ACS (lspci -vv, ACSCtl), the IOMMU and nvidia-peermem. "
+     "NCCL_NET_GDR_LEVEL=LOC avoids the fault meanwhile."},
+    {"rdma_unanswered", CauseWeight::kHint, kBetweenNodes, rdma_unanswered, Remedy::kFixFabric,
      "RDMA retries ran out, and no fact says why.",
      "Test the pair with ib_write_bw, at a large size too. Check the switches' MTU and routes, the "
      "GID index and lossless settings."},
-    {"rdma_connect_failed", CauseWeight::kHint, rdma_cannot_connect, Remedy::kFixFabric,
-     "A queue pair could not be connected.",
+    {"rdma_connect_failed", CauseWeight::kHint, kBetweenNodes, rdma_cannot_connect,
+     Remedy::kFixFabric, "A queue pair could not be connected.",
      "On RoCE, check the NIC's address and that it can reach its gateway."},
-    {"rdma_registration_failed", CauseWeight::kOtherwise, rdma_cannot_register, Remedy::kReset,
-     "The NIC could not register memory, and the memlock limit is not why.",
+    {"rdma_registration_failed", CauseWeight::kOtherwise, kOwnNode, rdma_cannot_register,
+     Remedy::kReset, "The NIC could not register memory, and the memlock limit is not why.",
      "Read the kernel log for errors of the NIC's driver and of nvidia-peermem, and reload them or "
      "reboot."},
-    {"tcp_blocked", CauseWeight::kHint, tcp_blocked, Remedy::kFixConfig,
+    {"tcp_blocked", CauseWeight::kHint, kBetweenNodes, tcp_blocked, Remedy::kFixConfig,
      "A connection timed out or had no route.",
      "Check the routes, and that no firewall or network policy closes the ephemeral TCP ports "
      "between the nodes."},
-    {"gpu_taken", CauseWeight::kOtherwise, gpu_taken, Remedy::kFixConfig,
+    {"gpu_taken", CauseWeight::kOtherwise, kOwnNode, gpu_taken, Remedy::kFixConfig,
      "The GPU is in exclusive use, or out of memory.",
      "Find the process with nvidia-smi and stop it, or test with smaller sizes."},
 });

@@ -28,10 +28,14 @@ enum class CauseWeight {
   kHint,       // the same, and too general to replace the symptom's own action
 };
 
+// Where the cause lies, as seen from a rank that reports it.
+enum class CausePlace { kOwnNode, kBetweenNodes, kWholeJob };
+
 // What a symptom's error text or cure shows, together with the facts.
 struct Cause {
   const char* id;
   CauseWeight weight;
+  CausePlace place;
   // A sentence, if this is the cause.
   std::optional<std::string> (*test)(const CauseContext&);
   // These are left out where a rule has the same id.

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "report/settings.hpp"
+#include "report/verdict.hpp"
 #include "rules/causes.hpp"
 
 namespace diag::rules {
@@ -55,7 +56,9 @@ std::optional<std::string> slowing_setting(const CauseContext& c) {
     const auto holder = std::ranges::find_if(c.nodes, [&](auto* view) { return is_off(*view); });
     if (holder == c.nodes.end()) continue;
     const size_t holders = std::ranges::count_if(c.cluster.nodes, is_off);
-    if ((holders * 2 > c.cluster.nodes.size()) != (c.finding.scope == Scope::kCluster)) continue;
+    const size_t nodes = c.cluster.nodes.size();
+    const bool shared = holders == nodes || is_widespread(holders, nodes);
+    if (shared != (c.finding.scope == Scope::kCluster)) continue;
     return fmt::format("{} on {} turns {} off.", *setting_against((*holder)->node, feature),
                        holders == 1 ? (*holder)->name() : fmt::format("{} nodes", holders),
                        name_of(feature));

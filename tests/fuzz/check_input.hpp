@@ -15,7 +15,7 @@ namespace diag::test {
 inline void check_input(std::string_view text) {
   Report report;
   try {
-    if (may_hold_report(text)) {
+    if (import::is_report(text)) {
       report = parse_report(text, "input");
     } else {
       import::Importer importer;
