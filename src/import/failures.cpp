@@ -62,7 +62,8 @@ void add_findings(const Alike& failures, size_t cluster_nodes, std::vector<Findi
   }
   if (others.empty()) return;
   std::ranges::sort(their_failures);
-  their_failures.erase(std::ranges::unique(their_failures).begin(), their_failures.end());
+  their_failures.erase(std::unique(their_failures.begin(), their_failures.end()),
+                       their_failures.end());
   Finding& finding = findings.emplace_back(reported_by(their_failures, std::move(others)));
   if (takes_out) finding.remedy = Remedy::kRerun;
 }

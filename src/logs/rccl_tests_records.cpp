@@ -53,8 +53,9 @@ void add_record(Record record, size_t line, ParsedLog& log) {
 
 // A spreadsheet may have saved it with another separator.
 char separator_of(std::string_view header) {
-  return std::ranges::max({',', ';', '\t', '|'}, {},
-                          [&](char one) { return std::ranges::count(header, one); });
+  constexpr std::string_view kSeparators = ",;\t|";
+  return *std::ranges::max_element(
+      kSeparators, {}, [&](char one) { return std::count(header.begin(), header.end(), one); });
 }
 
 std::vector<std::string> cells_of(std::string_view line, char separator) {

@@ -178,8 +178,9 @@ class CauseAttacher {
 
  private:
   static std::span<const RuleHit> hits_on(const KnownFault& fault, const std::string& node) {
-    return std::ranges::equal_range(
-        fault.hits, node, {}, [](const RuleHit& hit) -> const auto& { return hit.where.node; });
+    const auto node_of = [](const RuleHit& hit) -> const auto& { return hit.where.node; };
+    return {std::ranges::lower_bound(fault.hits, node, {}, node_of),
+            std::ranges::upper_bound(fault.hits, node, {}, node_of)};
   }
 
   // The fault on the symptom's own nodes. One that most nodes have is placed only by slowness that

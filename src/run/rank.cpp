@@ -46,7 +46,7 @@ int coordinate(const RunOptions& options, Report first, ReportSink& sink,
   } catch (const InputError& error) {
     context.skip("everything", error.what());
     context.save();
-    end_with(kExitUsage);
+    end_with(kExitBadInput);
     return end_with(sink.refuse(error.what()));
   } catch (const std::exception& error) {
     context.skip("the remaining steps", error.what());

@@ -35,17 +35,22 @@ locate::FailedRun failed_run(int a, int b, const std::string& error = "network e
   return {{node_name(a), node_name(b)}, "alltoall", error, "pair.log:9"};
 }
 
+std::vector<Finding> findings_of(const Report& report,
+                                 const std::vector<locate::FailedRun>& failed = {}) {
+  return locate::diagnose_offline(report, failed).findings;
+}
+
 TEST(Recorded, TiersAreNoFault) {
   const Report report =
       all_pairs(10, [](int a, int b) { return a < 8 && a / 2 == b / 2 ? 44 : 39.5; });
-  EXPECT_THAT(briefs(locate::diagnose_offline(report), Severity::kInfo), IsEmpty());
+  EXPECT_THAT(briefs(findings_of(report), Severity::kInfo), IsEmpty());
 }
 
 TEST(Recorded, PathsThatShareANodeDoNotBlameIt) {
   const Report report = all_pairs(10, [](int a, int b) {
     return a == 0 && b < 4 ? 1 : a == 5 && b > 6 ? 0 : 13.5;
   });
-  const std::vector<Finding> findings = locate::diagnose_offline(
+  const std::vector<Finding> findings = findings_of(
       report, {failed_run(5, 7), failed_run(7, 5), failed_run(5, 8), failed_run(5, 9, "")});
   ASSERT_THAT(briefs(findings),
               ElementsAre("fail slow_path a b", "fail slow_path a c", "fail slow_path a d",
@@ -57,8 +62,7 @@ TEST(Recorded, PathsThatShareANodeDoNotBlameIt) {
 
 TEST(Recorded, ABoundaryIsFoundThoughMostReadingsAreFaulty) {
   const auto rate = [](int a, int b) { return a == 0 && b == 1 ? 0 : a % 2 == b % 2 ? 23.6 : 6; };
-  const std::vector<Finding> findings =
-      locate::diagnose_offline(all_pairs(7, rate), {failed_run(0, 1)});
+  const std::vector<Finding> findings = findings_of(all_pairs(7, rate), {failed_run(0, 1)});
   ASSERT_THAT(briefs(findings), ElementsAre("fail slow_boundary", "fail unreachable_path a b"));
   EXPECT_THAT(*findings[0].groups,
               ElementsAre(ElementsAre("a", "c", "e", "g"), ElementsAre("b", "d", "f")));
@@ -66,12 +70,12 @@ TEST(Recorded, ABoundaryIsFoundThoughMostReadingsAreFaulty) {
 
 TEST(Recorded, TwoNodesThatAreFineTogetherAreAGroup) {
   const Report report = all_pairs(12, [](int a, int b) { return (a < 2) == (b < 2) ? 20 : 10; });
-  EXPECT_THAT(briefs(locate::diagnose_offline(report)), ElementsAre("fail slow_boundary"));
+  EXPECT_THAT(briefs(findings_of(report)), ElementsAre("fail slow_boundary"));
 }
 
 TEST(Recorded, ASlowNodeTakesItsUnfinishedRunsWithIt) {
   const Report report = all_pairs(6, [](int a, int b) { return a == 0 ? (b == 5 ? 0 : 2) : 20; });
-  const std::vector<Finding> findings = locate::diagnose_offline(report, {failed_run(0, 5, "")});
+  const std::vector<Finding> findings = findings_of(report, {failed_run(0, 5, "")});
   ASSERT_THAT(briefs(findings), ElementsAre("fail slow_node a"));
   EXPECT_EQ(findings[0].evidence["share"], 0.1);
   EXPECT_EQ(findings[0].evidence["failed_runs"], 1);
@@ -81,7 +85,7 @@ TEST(Recorded, ANodeThatFailsNearlyAlwaysIsOneFinding) {
   std::vector<locate::FailedRun> failed;
   for (int b = 2; b < 8; ++b) failed.push_back(failed_run(0, b));
   const Report report = all_pairs(8, [](int a, int b) { return a == 0 && b > 1 ? 0 : 20; });
-  const std::vector<Finding> findings = locate::diagnose_offline(report, failed);
+  const std::vector<Finding> findings = findings_of(report, failed);
   ASSERT_THAT(briefs(findings), ElementsAre("fail unreachable_node a"));
   EXPECT_EQ(findings[0].evidence["failed_runs"], 6);
 }
@@ -90,17 +94,16 @@ TEST(Recorded, DisjointPairsCannotBeToldApart) {
   const Report report = all_pairs(8, [](int a, int b) {
     return (a ^ 1) != b ? 0 : a == 2 ? 5 : a == 6 ? 0 : 20;
   });
-  const std::vector<Finding> findings = locate::diagnose_offline(report, {failed_run(6, 7)});
+  const std::vector<Finding> findings = findings_of(report, {failed_run(6, 7)});
   ASSERT_THAT(briefs(findings), ElementsAre("fail slow_path c d", "fail unreachable_path g h"));
   EXPECT_THAT(findings[0].summary, HasSubstr("cannot be told apart"));
 }
 
 TEST(Recorded, FailuresAloneAreNeverDropped) {
-  EXPECT_THAT(briefs(locate::diagnose_offline({}, {failed_run(0, 1)})),
+  EXPECT_THAT(briefs(findings_of({}, {failed_run(0, 1)})),
               ElementsAre("fail unreachable_path a b"));
-  EXPECT_THAT(briefs(locate::diagnose_offline({}, {failed_run(0, 0)})),
-              ElementsAre("fail unreachable_cluster"));
-  EXPECT_THAT(locate::diagnose_offline({}), IsEmpty());
+  EXPECT_THAT(briefs(findings_of({}, {failed_run(0, 0)})), ElementsAre("fail unreachable_cluster"));
+  EXPECT_THAT(findings_of({}), IsEmpty());
 }
 
 TEST(Pairing, RoundRobinPairsEveryoneOnce) {

@@ -1,3 +1,4 @@
+#include "rules/machine/floors.hpp"
 #include "rules/machine/machine_type.hpp"
 #include "support/support.hpp"
 
@@ -190,15 +191,14 @@ TEST_F(MachineCheck, AFloorAppliesOnlyUnderItsConditions) {
   measure(kGib, 1);
   ASSERT_THAT(ids(), ElementsAre("machine_floor_not_applied"));
   EXPECT_THAT(findings[0].summary, HasSubstr("all_gather of 1 GiB, 2 GiB on 2 nodes"));
-  EXPECT_THAT(floors_to_measure(type, report, 1), IsEmpty());
+  EXPECT_THAT(floors_to_measure(type, 1), IsEmpty());
 
   measure(2 * kGib, 1);
   type.floors[0].settings = {{"NCCL_MNNVL_ENABLE", "0"}};
   EXPECT_THAT(ids(), ElementsAre("machine_floor_not_applied"));
-  EXPECT_THAT(floors_to_measure(type, report, 3), IsEmpty());
   report.run.settings = {{"NCCL_DEBUG", "WARN"}, {"NCCL_MNNVL_ENABLE", "0"}};
   EXPECT_THAT(ids(), ElementsAre("machine_floor"));
-  EXPECT_EQ(floors_to_measure(type, report, 3).size(), 1);
+  EXPECT_EQ(floors_to_measure(type, 3).size(), 1);
 }
 
 }  // namespace
