@@ -37,6 +37,8 @@ bool is_on(const std::string& feature) {
   if (feature == "mnnvl") {
     return setting("NCCL_MNNVL_ENABLE") != "0" && setting("NCCL_CUMEM_ENABLE") != "0";
   }
+  if (feature == "tuning_log")
+    return setting("NCCL_DEBUG_SUBSYS").find("TUNING") != std::string::npos;
   if (feature == "no_simple") return !is_allowed("NCCL_PROTO", "AllReduce", "Simple");
   if (feature != "ll128") refuse_setting(feature);
   return is_allowed("NCCL_PROTO", "AllReduce", "LL128");

@@ -77,6 +77,18 @@ TEST(Run, NamesAnInterfaceThatDoesNotExist) {
   EXPECT_THAT(run.output(), HasSubstr("nosuch0"));
 }
 
+TEST(Run, RefusesToTestOneNodeOfATorchrunJobAsIfItWereAll) {
+  const Captured result = test::run_program(
+      split("run --backend cpu --report -"),
+      {{"RANK", "1"}, {"WORLD_SIZE", "4"}, {"LOCAL_RANK", "1"}, {"MASTER_ADDR", "127.0.0.1"}});
+  EXPECT_EQ(result.exit.code, 2) << result.err;
+}
+
+TEST(Run, OneRankIsIncomplete) {
+  LiveRun run(split("mpirun --allow-run-as-root -n 1 " + test::kProgram + " run --backend cpu"));
+  EXPECT_EQ(run.wait(), 3) << run.output();
+}
+
 TEST(Run, StopsAtItsDeadlineWithoutBlamingAnyone) {
   LiveRun run(split(test::kProgram + " bench all_reduce --backend cpu -n 1000000 --deadline 2"));
   EXPECT_EQ(run.wait(), 3) << run.output();

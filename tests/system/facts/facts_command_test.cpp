@@ -60,6 +60,24 @@ TEST_F(FactsCommand, ExitsWithOneOnAFault) {
   EXPECT_EQ(report().findings.at(0).id, "fabric_not_ready");
 }
 
+TEST_F(FactsCommand, FailsAGpusOnlyNicAndDoesNotPassAnEmptyTree) {
+  machine.set_port_down(1);
+  EXPECT_EQ(facts({"--sysfs-root", machine.root()}).exit.code, 1);
+  EXPECT_EQ(report().findings.at(0).id, "port_down");
+  folder.write("empty/sys/kernel/uevent_seqnum", "1");
+  EXPECT_EQ(facts({"--sysfs-root", folder / "empty"}, "error call=nvmlInit_v2 code=9").exit.code,
+            3);
+}
+
+TEST_F(FactsCommand, NamesAPortThatNoSubnetManagerHasSetUp) {
+  const std::string port = "bare/sys/class/infiniband/mlx5_0/ports/1/";
+  folder.write(port + "state", "2: INIT");
+  folder.write(port + "phys_state", "5: LinkUp");
+  folder.write(port + "link_layer", "InfiniBand");
+  const Captured run = facts({"--sysfs-root", folder / "bare"}, "error call=nvmlInit_v2 code=9");
+  EXPECT_THAT(run.out, HasSubstr("no_subnet_manager: mlx5_0"));
+}
+
 TEST_F(FactsCommand, ReadsATopologyAsEditorsSaveIt) {
   std::string windows = "\xef\xbb\xbf\r\n";
   for (const char letter : std::string_view(kTopology))

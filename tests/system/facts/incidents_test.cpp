@@ -2,6 +2,7 @@
 #include <deque>
 
 #include "base/text.hpp"
+#include "report/verdict.hpp"
 #include "standin/standin.hpp"
 #include "standin_nvml/staged_machine.hpp"
 
@@ -61,6 +62,13 @@ TEST_F(LiveIncident, N02_AcsBreaksP2p) {
 TEST_F(LiveIncident, AGpuWithNoRankIsNotPassed) {
   ranks_per_node = "1";
   EXPECT_THAT(run(""), testing::Contains("warn - run_gpus_without_rank")) << output;
+  EXPECT_EQ(verdict_of(test::read_valid_report(folder / "report.json")), Verdict::kIncomplete);
+}
+
+TEST_F(LiveIncident, ALoneNodesGpusAreSampledUnderLoad) {
+  EXPECT_THAT(run("", "nvlink count=0; throttle gpu=1 bits=0x8"),
+              ElementsAre("fail node0 gpu_throttled"))
+      << output;
 }
 
 TEST_F(LiveIncident, N06_ShmTooSmall) {

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "base/text.hpp"
+#include "report/verdict.hpp"
 #include "support/live_run.hpp"
 
 namespace diag {
@@ -89,6 +90,7 @@ TEST_F(Lab, HostsThatDoNotComeUpAreNamedAndTheRestTested) {
   EXPECT_EQ(run.wait(), 1) << run.output();
   const Report report = run.report();
   EXPECT_THAT(failures_of(report), ElementsAre("lost node node01", "lost node node09"));
+  EXPECT_THAT(nodes_to_drain(report), ElementsAre("node01")) << "node09 is only a wrong name";
   EXPECT_EQ(ranks_in_world(report), 6);
 }
 
@@ -101,6 +103,36 @@ TEST_F(Lab, LosingTheCoordinatorsHostCostsOnlyThatHost) {
   EXPECT_THAT(failures_of(report), ElementsAre("lost node node01"));
   EXPECT_TRUE(report.run.finished);
   EXPECT_THAT(report.measurements.back().ranks, ElementsAre(2, 3, 4, 5, 6, 7));
+}
+
+TEST_F(Lab, AnOutageOfTheManagementNetworkDrainsNothing) {
+  LiveRun run = launch();
+  run.wait_for_roll_call();
+  for (const std::string host : {"node02", "node03", "node04"}) lab("pull " + host + " mgmt");
+  EXPECT_EQ(run.wait(), 1) << run.output();
+  EXPECT_THAT(nodes_to_drain(run.report()), testing::IsEmpty()) << run.output();
+}
+
+TEST_F(Lab, AConfirmedSlowNicOutlivesItsHost) {
+  for (const std::string host : {"node03", "node01"}) {
+    lab("rate " + host + " rail1 50");
+    LiveRun run = launch("--level quick --duration 25");
+    run.wait_until([](const Report& report) { return !failures_of(report).empty(); });
+    lab("signal " + host + " KILL");
+    EXPECT_EQ(run.wait(), 1) << run.output();
+    EXPECT_THAT(
+        failures_of(run.report()),
+        testing::UnorderedElementsAre(testing::StartsWith("slow nic " + host), "lost node " + host))
+        << run.output();
+    lab("rate " + host + " rail1 100");
+  }
+}
+
+TEST_F(Lab, ANicThatLosesPacketsIsNamed) {
+  lab("lose node03 rail1 5");
+  LiveRun run = launch("--level quick");
+  EXPECT_EQ(run.wait(), 1) << run.output();
+  EXPECT_THAT(nodes_to_drain(run.report()), ElementsAre("node03")) << run.output();
 }
 
 TEST_F(Lab, MpirunsDeathBlamesNobody) {

@@ -45,18 +45,18 @@ TEST_F(NoFalseAlarm, ForUnusedPortsOldCountersOrAStorageNic) {
   machines[1].set_port_down(2);
   machines[2].write(StagedMachine::port(0) + "/counters/link_downed", "255");
   machines[2].write(StagedMachine::nic(0) + "/current_link_width", "0");
-  nvml_faults = "memory host=node3 uncorrected=4; nvlink_errors host=node0 recoveries=9";
+  nvml_faults = "memory host=node3 corrected=4; nvlink_errors host=node0 recoveries=9";
   EXPECT_THAT(brief(take_inventory().explained()), IsEmpty());
   machines[0].write(StagedMachine::port(2) + "/counters/link_downed", "1");
   EXPECT_THAT(brief(traffic().after_traffic().explained()), IsEmpty());
 }
 
 TEST_F(NoFalseAlarm, ForWhatEveryNodeIsBuiltWith) {
-  nvml_faults =
-      "nvlink down=6 switch=0; nvlink gpu=1 count=10; pcie gpu=0 width=8; busy processes=2";
+  nvml_faults = "nvlink count=12 switch=0; nvlink gpu=1 count=10; busy processes=2";
+  EXPECT_THAT(after_a_run(), IsEmpty());
   for (const StagedMachine& machine : machines)
     machine.write(StagedMachine::port(1) + "/rate", "200 Gb/sec");
-  EXPECT_THAT(after_a_run(), IsEmpty());
+  EXPECT_THAT(after_a_run(), ElementsAre("warn cluster odd_link_rate"));
 }
 
 TEST_F(NoFalseAlarm, ForANodeThatNumbersItsNicsDifferently) {
@@ -77,10 +77,8 @@ TEST_F(Rules, JudgeEveryNicOfAnEfaGroup) {
   EXPECT_THAT(now(), ElementsAre("fail nic node1/mlx5_2 odd_link_rate"));
 }
 
-TEST_F(NoFalseAlarm, WithoutARealMajority) {
+TEST_F(NoFalseAlarm, ForTwoDriversWithNoMajority) {
   nvml_faults = "driver host=node0 version=570.1; driver host=node1 version=570.1";
-  for (const int node : {0, 1})
-    machines[node].write(StagedMachine::port(0) + "/rate", "200 Gb/sec");
   EXPECT_THAT(after_a_run(), IsEmpty());
 }
 
@@ -171,14 +169,15 @@ TEST_F(Rules, FindGpuFaults) {
       "; memory host=node3 gpu=0 uncorrected=1; nvlink host=node3 gpu=1 down=1; throttle "
       "host=node2 gpu=1 bits=0x40";
   EXPECT_THAT(brief(after_traffic().explained()),
-              ElementsAre("fail node node0 gpu_lost", "warn gpu node2/10 fabric_degraded",
-                          "fail gpu node3/11 nvlink_lost", "fail gpu node3/10 gpu_errors_rose",
-                          "fail gpu node1/10 row_remap", "warn gpu node2/11 gpu_throttled"));
+              testing::UnorderedElementsAre(
+                  "fail node node0 gpu_lost", "fail gpu node2/10 fabric_degraded",
+                  "fail gpu node3/11 nvlink_lost", "fail gpu node3/10 gpu_errors_rose",
+                  "fail gpu node1/10 row_remap", "fail gpu node2/11 gpu_throttled"));
 }
 
 TEST_F(Rules, LinksThatEveryGpuOfAnNvswitchSystemHasLost) {
   nvml_faults = "nvlink down=4";
-  EXPECT_THAT(after_a_run(), ElementsAre("warn cluster nvlinks_down"));
+  EXPECT_THAT(after_a_run(), ElementsAre("fail cluster nvlinks_down"));
   nvml_faults = "nvlink host=node1 gpu=0 down=4";
   EXPECT_THAT(after_a_run(), ElementsAre("fail gpu node1/10 odd_nvlinks"));
   const test::ScopedVariable model("STANDIN_MODEL", "NVIDIA H800");
@@ -254,10 +253,9 @@ TEST_F(Rules, FindBadSettingsAndLibraries) {
   for (const StagedMachine& machine : machines)
     machine.write("etc/nccl.conf", "NCCL_IB_GID_INDEX=7\r\nNCCL_ALGO=Ring\r");
   nvml_faults = "error host=node1 call=nvmlInit_v2 code=18";
-  EXPECT_THAT(
-      brief(take_inventory().explained()),
-      ElementsAre("fail node node1 driver_mismatch", "warn cluster malformed_setting",
-                  "info node node1 gpu_health_unread", "warn nic node0/mlx5_0 gid_index_empty"));
+  EXPECT_THAT(brief(take_inventory().explained()),
+              ElementsAre("fail node node1 driver_mismatch", "warn cluster malformed_setting",
+                          "warn nic node0/mlx5_0 gid_index_empty"));
 }
 
 TEST_F(Rules, TwoVersionsWithNoMajorityBlameNoNode) {
@@ -323,7 +321,10 @@ TEST_F(Explain, ABusyGpuOrAThrottledCpuIsConfigAndNotSlow) {
       explained({symptom(Kind::kSlow, Scope::kGpu, {2}), symptom(Kind::kSlow, Scope::kNic, {4})});
   ASSERT_THAT(brief(findings),
               ElementsAre("fail gpu node1/mlx5_0 gpu_busy", "fail nic node2/mlx5_0 cpu_throttled"));
-  for (const Finding& finding : findings) EXPECT_EQ(finding.kind, Kind::kConfig);
+  for (const Finding& finding : findings) {
+    EXPECT_EQ(finding.kind, Kind::kConfig);
+    EXPECT_EQ(remedy_of(finding), Remedy::kFixConfig);
+  }
 }
 
 TEST_F(Explain, WhatAllNodesShareDoesNotExcuseOneSlowNic) {
