@@ -22,6 +22,14 @@ size_t markup_length(std::string_view text) {
   return close == text.npos ? 0 : close + 2;
 }
 
+// The length of a leading "1769860800.25", which could be taken for a cell of the table, or 0.
+size_t epoch_length(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789";
+  constexpr size_t kSeconds = 10;
+  if (text.find_first_not_of(kDigits) != kSeconds || text[kSeconds] != '.') return 0;
+  return std::min(text.find_first_not_of(kDigits, kSeconds + 1), text.size());
+}
+
 // How much of "-1node7" belongs to the table.
 size_t table_part(std::string_view glued, const HostNames& hosts) {
   constexpr size_t kLongestCell = 16;
@@ -135,6 +143,7 @@ std::string without_markup(std::string_view line) {
     i += std::max<size_t>(length, 1);
   }
   text.resize(kept);
+  text.erase(0, epoch_length(text));
   if (contains(text, "|") && std::ranges::count(text, '|') > 4)
     std::ranges::replace(text, '|', ' ');
   return text;

@@ -41,8 +41,9 @@ Sentence memlock_hit(const CauseContext& c) {
   return sentence_if(
       (c.says("ibv_reg_mr") || c.says("ibv_create_cq") || c.says("ibv_create_qp")) &&
           c.says("Cannot allocate memory") &&
-          std::ranges::any_of(c.nodes,
-                              [](auto* view) { return view->host().memlock_unlimited != true; }),
+          (c.nodes.empty() ||
+           std::ranges::any_of(c.nodes,
+                               [](auto* view) { return view->host().memlock_unlimited != true; })),
       "RDMA could not lock memory: the ranks' memlock limit is too low.");
 }
 

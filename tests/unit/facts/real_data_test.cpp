@@ -107,8 +107,9 @@ TEST(RealSysfsTrees, AnH100NodeHasEightRailsAndABond) {
               ElementsAre("mlx5_0 400", "mlx5_1 400", "mlx5_4 400", "mlx5_5 400", "mlx5_6 400",
                           "mlx5_7 400", "mlx5_8 400", "mlx5_9 400", "mlx5_bond_0 200"));
   EXPECT_EQ(node.rdma[0].firmware, "28.41.1000");
-  EXPECT_EQ(node.rdma[0].ports[0].errors,
-            (Counters{{"excessive_buffer_overrun_errors", 15}, {"port_rcv_errors", 14}}));
+  EXPECT_EQ(node.rdma[0].ports[0].errors, (Counters{{"excessive_buffer_overrun_errors", 15},
+                                                    {"port_rcv_errors", 14},
+                                                    {"roce_adp_retrans", 3}}));
   EXPECT_EQ(node.rdma[0].ports[0].sent_bytes, 230442669431839ULL * 4);
   EXPECT_EQ(node.rdma[1].ports[0].errors->at("link_downed"), 255U);
   EXPECT_EQ(node.rdma[8].ports[0].link_layer, "Ethernet");

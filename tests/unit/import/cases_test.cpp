@@ -48,18 +48,22 @@ TEST(Cases, AFailureIsLaidToItsCauseAndOneSightingDrainsNoNode) {
             {"mlx5_3", "192.0.2."}},
            {"04c-warn-no-route.log", "tcp_blocked", {"elm-03", "192.0.2.11"}},
            {"04d-warn-mixed-versions.log", "fail cluster odd_nccl_version"},
-           {"10a-launch-failed", "fail node elm-03", {"libnccl.so.2"}},
-           {"10b-second-launch-failed.log", "fail node elm-02"},
+           {"10a-launch-failed", "fail node elm-03 library_missing", {"libnccl.so.2"}},
+           {"10b-second-launch-failed.log", "fail node elm-02 library_missing"},
            {"17-warn-modify-qp.log", "fail path elm-01 elm-02", {"mlx5_2", "GID index 3"}},
-           {"18-warn-wrong-type.log", "elm-02", {"RDMA device"}},
-           {"19-warn-protection-error.log", "elm-01", {"mlx5_3", "ACS"}}}) {
+           {"18-warn-wrong-type.log",
+            "fail cluster networks_differ",
+            {"elm-02 found no RDMA device"}},
+           {"19-warn-protection-error.log",
+            "fail nic elm-01 rdma_protection_error",
+            {"mlx5_3", "ACS"}}}) {
     SCOPED_TRACE(name);
     const Report report = imported_case(name);
     ASSERT_THAT(answers_of(report), ElementsAre(HasSubstr(answer)));
     EXPECT_EQ(exit_code_of(report), kExitFail);
     EXPECT_THAT(nodes_to_drain(report), IsEmpty());
     const Finding finding = findings_of(report, Severity::kFail).at(0);
-    for (const char* word : words) EXPECT_THAT(finding.summary + finding.action, HasSubstr(word));
+    for (const char* word : words) EXPECT_THAT(dump(finding), HasSubstr(word));
   }
 }
 

@@ -97,7 +97,7 @@ TEST(Import, AFailedOrUnfinishedRunNeverPasses) {
     const Report failed = imported(kHeading + kRow + error + "\n" + kHeading + kRow + kLogFooter);
     ASSERT_THAT(ids_of(failed), ElementsAre("log_failed"));
     EXPECT_EQ(failed.findings[0].evidence["error"], error);
-    EXPECT_THAT(failed.findings[0].suspects, IsEmpty());
+    EXPECT_THAT(nodes_to_drain(failed), IsEmpty());
     EXPECT_EQ(failed.measurements.size(), 4);
   }
   EXPECT_EQ(verdict_of(imported(kHeading + kLogFooter)), Verdict::kIncomplete);

@@ -43,7 +43,7 @@ TEST(RealLogs, EachGivesItsRowsAndItsVerdict) {
       {"old-a100pcie-outofplace-only-patched", 2, 8, "all_reduce", 14.95},
       {"old-k80-2rank", 22, 2, "unknown", 0.61},
       {"t4-efa-tagoutput-info", 62, 2, "all_reduce", 3.12},
-      {"v100-no-mpi-four-copies-info", 224, 4, "all_reduce", 0.00, Verdict::kWarn},
+      {"v100-no-mpi-four-copies-info", 224, 4, "all_reduce", 0.00, Verdict::kIncomplete},
   };
   for (const RealLog& log : logs) {
     SCOPED_TRACE(log.name);

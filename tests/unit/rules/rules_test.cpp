@@ -84,6 +84,7 @@ TEST_F(NoFalseAlarm, ForTwoDriversWithNoMajority) {
 
 TEST_F(NoFalseAlarm, ForAFasterNicOrAnotherKindOfNode) {
   machines[0].write(StagedMachine::port(0) + "/rate", "800 Gb/sec");
+  machines[0].write(StagedMachine::nic(0) + "/infiniband/mlx5_0/board_id", "MT_0000001222");
   nvml_faults = "nvlink host=node3 count=12";
   take_inventory().traffic();
   for (Gpu& gpu : report.nodes[3].gpus) gpu.model = "An older GPU";
@@ -103,8 +104,8 @@ TEST_F(NoFalseAlarm, OnTheCpuBackendForWhatOnlyNcclNeeds) {
   }
   take_inventory();
   for (Node& node : report.nodes) node.host->shm_free_bytes = 64 << 20;
-  EXPECT_THAT(now(), ElementsAre("warn cluster loopback_interface", "warn cluster shm_too_small",
-                                 "warn cluster memlock_too_small"));
+  EXPECT_THAT(now(), ElementsAre("warn cluster loopback_interface",
+                                 "warn cluster memlock_too_small", "warn cluster shm_too_small"));
   report.run.backend = BackendKind::kCpu;
   EXPECT_THAT(now(), IsEmpty());
 }

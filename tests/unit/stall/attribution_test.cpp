@@ -96,10 +96,24 @@ TEST(ProcessFailures, MakesOneFindingOfAHostThatDiedPieceByPiece) {
   EXPECT_THAT(findings[0].suspects, ElementsAre(Suspect{"b"}));
 }
 
-TEST(ProcessFailures, SuspectsTheListenerWhenEveryoneElseFallsSilent) {
+TEST(ProcessFailures, BlamesTheManagementNetworkWhenEveryoneElseFallsSilent) {
   const auto findings = findings_after({{2, kSilent}, {3, kSilent}, {4, kSilent}, {5, kSilent}});
   ASSERT_EQ(findings.size(), 1);
-  EXPECT_THAT(findings[0].suspects, ElementsAre(Suspect{"a"}));
+  EXPECT_THAT(findings[0].suspects, IsEmpty());
+  EXPECT_EQ(remedy_of(findings[0]), Remedy::kFixFabric);
+}
+
+TEST(ProcessFailures, KeepsAnEarlierCrashThroughAnOutage) {
+  EXPECT_EQ(
+      findings_after({{0, kKilled}, {2, kSilent}, {3, kSilent}, {4, kSilent}, {5, kSilent}}).size(),
+      2);
+}
+
+TEST(ProcessFailures, DrainsNoNodeWhoseRanksWereTerminated) {
+  const worker::Reply terminated = lost_reply(kTermination);
+  const auto findings = findings_after({{2, terminated}, {3, terminated}});
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_EQ(remedy_of(findings[0]), Remedy::kRerun);
 }
 
 TEST(ProcessFailures, DrainsNoNodeForAnErrorThatAllShare) {
