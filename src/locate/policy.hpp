@@ -51,7 +51,7 @@ inline constexpr double kExpectedFailRatio = 0.7;
 inline constexpr double kNoisy = 0.03;
 inline constexpr double kTooNoisy = 0.06;  // to rule out a failing loss
 // How often chance alone may single out an erratic part, in a run that has dips.
-inline constexpr double kFalseAlarms = 1e-3;
+inline constexpr double kFalseAlarms = 1e-4;
 
 struct Policy {
   FaultMode mode = FaultMode::kSlow;

@@ -220,8 +220,9 @@ bool judge_groups(GroupAnalysis& analysis) {
   if (scattered) {
     FaultMetrics metrics = confirm(crossing, 0);
     metrics.direction = Direction::kBoth;
-    analysis.diagnosis.pairing_groups.push_back(
-        {analysis.pairing_group(), analysis.trusted, metrics, true});
+    analysis.diagnosis.pairing_groups.push_back({analysis.pairing_group(), analysis.trusted,
+                                                 metrics, true,
+                                                 metrics.ratio >= kExpectedWarnRatio});
     apart.resize(partition.groups.size());
     std::iota(apart.begin(), apart.end(), 0);
   }

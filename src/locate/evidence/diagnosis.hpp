@@ -57,6 +57,7 @@ struct PairingGroupFault {
   std::vector<int> endpoints;
   FaultMetrics metrics;
   bool partly = false;  // some pairs are fine, but no two groups explain the others
+  bool may_be_design = false;
 };
 
 struct RetestRequest {

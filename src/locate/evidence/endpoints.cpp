@@ -66,11 +66,14 @@ bool corroborated(const GroupAnalysis& analysis, int endpoint, const Samples& ba
 // partner that it was fine with, or bad paths would explain it as well.
 std::optional<int> broke_in_round(const GroupAnalysis& analysis, int endpoint, int way) {
   std::set<int> fine_with;
+  std::set<int> bad_paths;  // bad already while the endpoint was fine with others
   Samples bad;
   for (const Sample& sample : witnesses_of(analysis, endpoint, way)) {
     if (sample.lenient(way) < analysis.thresholds.tier) {
-      bad.push_back(sample);
+      if (!bad_paths.contains(sample.peer)) bad.push_back(sample);
     } else {
+      for (const Sample& earlier : bad) bad_paths.insert(earlier.peer);
+      bad_paths.erase(sample.peer);
       bad.clear();
       fine_with.insert(sample.peer);
     }
@@ -125,6 +128,16 @@ void hold_to_tiers(const GroupAnalysis& analysis, int endpoint, FaultMetrics& me
   }
   const double ratio = std::max(best / upper, worst / lower);
   if (ratio < analysis.thresholds.fail) metrics.ratio = ratio;
+}
+
+// A failing loss must show in isolation with each, or one bad path and one dip would do.
+std::vector<int> agreeing_partners(const GroupAnalysis& analysis, const Samples& witnesses,
+                                   const FaultMetrics& metrics) {
+  if (analysis.hard() || analysis.policy.offline || metrics.ratio >= analysis.thresholds.fail)
+    return distinct_peers(witnesses);
+  return distinct_peers(samples_where(witnesses, [&](const Sample& sample) {
+    return sample.isolated && std::ranges::min(sample.ratio) < analysis.thresholds.path;
+  }));
 }
 
 // Two suspects that are alike may be a small group behind one bad link, and fine with each other.
@@ -245,8 +258,8 @@ void judge_endpoints(GroupAnalysis& analysis, bool settled) {
       fault.metrics.confirmed = false;
     }
     const size_t enough = std::clamp<size_t>(partners.size(), 1, partners_needed);
-    const bool singled_out =
-        fault.partners.size() >= enough || corroborated(analysis, endpoint, all);
+    const std::vector<int> agreeing = agreeing_partners(analysis, all, fault.metrics);
+    const bool singled_out = agreeing.size() >= enough || corroborated(analysis, endpoint, all);
     fault.metrics.confirmed &= settled && singled_out && !untried;
     if (analysis.policy.proves_fit && fault.metrics.confirmed &&
         fault.metrics.ratio >= analysis.thresholds.fail &&
@@ -255,6 +268,9 @@ void judge_endpoints(GroupAnalysis& analysis, bool settled) {
     }
     if (!fault.metrics.confirmed && settled) {
       RetestRequest request{endpoint, analysis.candidates(endpoint, partners, all)};
+      std::stable_partition(request.partners.begin(), request.partners.end(), [&](int partner) {
+        return !std::ranges::binary_search(agreeing, partner);
+      });
       if (analysis.hard() || untried) {
         request.need = RetestRequest::Need::kAnyLoad;
       } else if (fault.metrics.isolated_readings == 0 &&
@@ -270,8 +286,16 @@ void judge_endpoints(GroupAnalysis& analysis, bool settled) {
   const auto is_confirmed = [](const EndpointFault& fault) { return fault.metrics.confirmed; };
   if (analysis.policy.proves_fit && analysis.trusted.size() == 2 && faults.size() > 2 &&
       std::ranges::all_of(faults, is_confirmed)) {
-    return analysis.diagnosis.pairing_groups.push_back(
-        {analysis.pairing_group(), analysis.members, faults.front().metrics, true});
+    const auto is_mild = [&](const EndpointFault& fault) {
+      return fault.metrics.ratio >= analysis.thresholds.fail;
+    };
+    const auto mild = static_cast<size_t>(std::ranges::count_if(faults, is_mild));
+    if (mild == 0 || mild == faults.size()) {
+      return analysis.diagnosis.pairing_groups.push_back(
+          {analysis.pairing_group(), analysis.members, faults.front().metrics, true});
+    }
+    // Those are a lower tier, and show that the failing ones are not.
+    std::erase_if(faults, is_mild);
   }
   analysis.diagnosis.endpoints.insert(analysis.diagnosis.endpoints.end(), faults.begin(),
                                       faults.end());

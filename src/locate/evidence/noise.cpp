@@ -15,6 +15,7 @@ constexpr size_t kEnoughForNoise = 20;  // pairs
 // Where the lower third and the middle of the differences of two normal readings lie.
 constexpr double kThirdInSigmas = 0.61;
 constexpr double kMiddleInSigmas = 0.95;
+constexpr double kOneWayFaults = 5;
 
 struct Repeat {
   Pair pair;
@@ -71,10 +72,13 @@ void PairResults::estimate_noise() {
   noise_ = std::max(noise_, least_noise_);
   if (surveyed.size() >= kEnoughForNoise || repeats.size() < 3) return;
   std::vector<double> differences = without_the_unsteadiest(repeats);
-  if (differences.size() == repeats.size() && surveyed.size() >= 9) return;
+  const double repeated = order_statistic(differences, 0.49) / kMiddleInSigmas;
   // So few may be small by chance, and too low a figure fails healthy links.
-  const double margin = surveyed.size() < 9 ? 1 + 1.5 / std::sqrt(differences.size()) : 1;
-  noise_ = std::max(noise_, margin * order_statistic(differences, 0.49) / kMiddleInSigmas);
+  const double with_margin = repeated * (1 + 1.5 / std::sqrt(differences.size()));
+  // What differs so much between the directions, and repeats so well, is one-way faults.
+  if (noise_ > kOneWayFaults * with_margin) noise_ = std::max(with_margin, least_noise_);
+  if (differences.size() == repeats.size() && surveyed.size() >= 9) return;
+  noise_ = std::max(noise_, surveyed.size() < 9 ? with_margin : repeated);
 }
 
 }  // namespace diag::locate

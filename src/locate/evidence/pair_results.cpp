@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/stats.hpp"
+#include "locate/policy.hpp"
 
 namespace diag::locate {
 namespace {
@@ -29,6 +30,13 @@ std::vector<double> without_lone_best(std::vector<double> rates) {
   const double seconded = rates[rates[0] == rates[1] ? 2 : 1];
   rates[0] = rates[1] = seconded;
   return rates;
+}
+
+// Retests favour slow pairs, so however many those are, they must have no say.
+double rate_of_the_best(std::vector<double> rates) {
+  const double lowest = kLinkThresholds.tier * std::ranges::max(rates);
+  std::erase_if(rates, [&](double rate) { return rate < lowest; });
+  return upper_median(std::move(rates));
 }
 
 }  // namespace
@@ -60,8 +68,8 @@ void PairResults::add_round(Load load, std::vector<PairResult> readings) {
   bool solitary = true;
   for (PairResult& reading : readings) {
     reading.round = rounds();
-    if (reading.is_reference && timed(reading))
-      reference_busbw_[class_of(reading)].push_back(std::ranges::min(*reading.busbw));
+    if (load == Load::kIsolated && timed(reading))
+      isolated_busbw_[class_of(reading)].push_back(std::ranges::min(*reading.busbw));
     if (!reading.is_reference) {
       solitary = solitary && pairing_groups.insert(endpoints_[reading.pair.a].pairing_group).second;
       by_endpoint_[reading.pair.a].push_back(static_cast<int>(readings_.size()));
@@ -118,10 +126,11 @@ bool PairResults::isolated(int round) const {
 
 double PairResults::unloaded_busbw(int endpoint) const {
   const double loaded = established(endpoint).value_or(HealthyRate{}).busbw;
-  const auto rates = reference_busbw_.find(endpoints_[endpoint].hardware_class);
-  if (rates == reference_busbw_.end() || rates->second.size() < 2) return loaded;
-  const double alone = median(rates->second);
-  return alone * band_ > loaded ? alone : loaded;
+  const auto alone = unloaded_busbw_.find(endpoints_[endpoint].hardware_class);
+  const double band = needs_solitude_ ? kLinkThresholds.endpoint : kTierRatio;
+  const bool congested =
+      alone != unloaded_busbw_.end() && alone->second * band * std::exp(-noise_) > loaded;
+  return congested ? alone->second : loaded;
 }
 
 void PairResults::grade() {
@@ -138,6 +147,10 @@ void PairResults::grade() {
   }
   for (; graded_rounds_ < rounds_.size(); ++graded_rounds_)
     level_by_references(rounds_[graded_rounds_]);
+  for (const auto& [hardware_class, rates] : isolated_busbw_) {
+    if (rates.size() > 1)
+      unloaded_busbw_[hardware_class] = rate_of_the_best(without_lone_best(rates));
+  }
   estimate_noise();
 }
 
@@ -147,8 +160,9 @@ std::optional<Pair> PairResults::unproven_fast_pair() const {
   double lead = noise_ > kQuietNoise ? std::max(1 / kTierRatio, std::exp(2 * noise_)) : 1 / band_;
   for (const PairResult& reading : readings_) {
     if (!is_surveyed(reading)) continue;
-    const double own = std::max(
-        ratio(reading), std::ranges::min(*reading.busbw) / by_class_.at(class_of(reading)).busbw);
+    const auto [out, in] = *reading.busbw;
+    const double own =
+        std::max(ratio(reading), std::sqrt(out * in) / by_class_.at(class_of(reading)).busbw);
     if (own <= lead || !endpoints_[reading.pair.a].active || !endpoints_[reading.pair.b].active)
       continue;
     const auto retests = retests_of_fast_pairs_.find(reading.pair);
@@ -177,6 +191,8 @@ bool PairResults::prove_fast_pair(const PairResult& is_reference) {
   const double usual = established(is_reference.pair.a)->busbw;
   if (rate <= usual * std::max(1 + kRailSpread, std::exp(2 * noise_))) return false;
   proven_busbw_[class_of(is_reference)] = rate;
+  // Load may be what slowed all the others, and the few sound partners may share one uplink.
+  needs_solitude_ = true;
   return true;
 }
 

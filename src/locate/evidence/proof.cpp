@@ -8,19 +8,33 @@
 namespace diag::locate {
 namespace {
 
+// A failing loss in the upper tier of a fabric reads as high as a healthy link in the lower.
+bool is_fit_when_unloaded(const GroupAnalysis& analysis, int endpoint, int way, double unloaded) {
+  constexpr size_t kPartners = 3;
+  const double proving = std::max(analysis.policy.thresholds.path,
+                                  proving_ratio(analysis.policy, analysis.pair_results.noise()));
+  Samples passing;
+  for (const Sample& sample : analysis.histories[endpoint].samples) {
+    const double ratio = sample.reached[way] / unloaded;
+    if (ratio >= proving) return true;
+    if (ratio >= analysis.policy.thresholds.tier) passing.push_back(sample);
+  }
+  return distinct_peers(passing).size() >= std::min(kPartners, analysis.members.size() - 1);
+}
+
 bool is_shown_fit(const GroupAnalysis& analysis, int endpoint, int way) {
   const double noise = analysis.pair_results.noise();
-  const double unloaded = analysis.pair_results.unloaded_busbw(endpoint);
-  const bool congested = unloaded > analysis.pair_results.established(endpoint)->busbw;
   // In this much noise, the healthy rate itself may be that of slow links.
   if (noise > kTooNoisy) return false;
+  const double unloaded = analysis.pair_results.unloaded_busbw(endpoint);
+  if (unloaded > analysis.pair_results.established(endpoint)->busbw)
+    return is_fit_when_unloaded(analysis, endpoint, way, unloaded);
   double log_sum = 0;
   int count = 0;
   for (const Sample& sample : analysis.histories[endpoint].samples) {
-    const double ratio = congested ? sample.reached[way] / unloaded : sample.strict(way);
-    if (ratio >= proving_ratio(analysis.policy, noise)) return true;
+    if (sample.strict(way) >= proving_ratio(analysis.policy, noise)) return true;
     if (analysis.histories[sample.peer].suspect[1 - way]) continue;
-    log_sum += std::log(ratio);
+    log_sum += std::log(sample.strict(way));
     ++count;
   }
   return count > 0 && log_sum / count - 2.5 * noise / std::sqrt(count) >=
@@ -39,17 +53,16 @@ bool needs_proof(const PairResults& pair_results, const Policy& policy) {
   return proving_ratio(policy, noise) > policy.thresholds.path ||
          std::ranges::any_of(pair_results.readings(), [&](const PairResult& reading) {
            const auto healthy = pair_results.established(reading.pair.a);
-           return reading.is_reference && healthy &&
+           return pair_results.load(reading.round) == Load::kIsolated && healthy &&
                   pair_results.unloaded_busbw(reading.pair.a) > healthy->busbw;
          });
 }
 
 void find_unproven(GroupAnalysis& analysis) {
-  // Others are still being retested, or have failed.
+  // The other suspects fail, or are reported as unconfirmed.
   std::set<int> only_warned;
   for (const EndpointFault& fault : analysis.diagnosis.endpoints) {
-    if (fault.metrics.confirmed && fault.metrics.ratio >= analysis.thresholds.fail)
-      only_warned.insert(fault.endpoint);
+    if (fault.metrics.ratio >= analysis.thresholds.fail) only_warned.insert(fault.endpoint);
   }
   std::set<int> on_bad_paths;
   for (const PathFault& fault : analysis.diagnosis.paths) {

@@ -108,12 +108,12 @@ void note_unproven(const Topology& topology, const std::string& probe,
   Json evidence = {{"probe", probe}};
   put_field(evidence, "smallest_visible_loss", smallest_visible_loss);
   notes.findings.push_back(make_finding(
-      "noisy_readings",
-      {.summary = fmt::format("The {} readings of {} of {} nodes vary so much that a failing loss "
-                              "could hide in them.",
-                              probe, names.size(), topology.nodes().size()),
-       .evidence = std::move(evidence),
-       .symptom = {.probe = probe}}));
+      "noisy_readings", {.summary = fmt::format("The {} readings of {} of {} nodes vary so much, "
+                                                "by chance or with the load, that a failing loss "
+                                                "could hide in them.",
+                                                probe, names.size(), topology.nodes().size()),
+                         .evidence = std::move(evidence),
+                         .symptom = {.probe = probe}}));
   notes.gaps.push_back(
       {fmt::format("a failing loss in the {} probes of {}", probe, join_some(names)),
        "their readings vary by as much", names, Step::kFollowUp, verdict_under_noise(topology)});

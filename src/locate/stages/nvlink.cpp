@@ -8,6 +8,7 @@
 namespace diag::locate {
 namespace {
 
+constexpr int kUnexplainedAttempts = 6;
 constexpr int kSwingingAttempts = 9;
 
 double best_of(const std::vector<double>& rates) {
@@ -128,6 +129,33 @@ std::optional<Round> NvlinkStage::run_all_reduce(const std::function<bool(const 
   return round;
 }
 
+// A domain's peers run again too, so that each is judged by the best of as many readings.
+std::optional<Round> NvlinkStage::repeat_all_reduce() {
+  const std::map<int, Peers> known = peers();
+  std::set<int> doubted;  // both hold hardware classes
+  std::set<int> swinging;
+  for (const Domain& domain : domains_) {
+    if (domain.dropped) continue;
+    const bool is_short = shortfall(domain, known).has_value();
+    if (is_short || below_expected(domain) || domain.attempts > 1)
+      doubted.insert(domain.hardware_class);
+    if (!domain.rates.empty() && known.at(domain.hardware_class).noise > kNoisy / 2)
+      swinging.insert(domain.hardware_class);
+    const Swings own = swings(domain, known);
+    // Its best reading is fine, and a third are not, which is far more than its peers have.
+    if (!is_short && own.low_readings > 0 && own.low_readings * 3 >= own.readings &&
+        own.other_low_readings * 8 <= own.other_readings)
+      swinging.insert(domain.hardware_class);
+  }
+  const auto among = [](const std::set<int>& classes) {
+    return [&classes](const Domain& domain) {
+      return classes.contains(domain.hardware_class) && !domain.last_failed;
+    };
+  };
+  if (auto round = run_all_reduce(among(doubted))) return round;
+  return run_all_reduce(among(swinging), kSwingingAttempts);
+}
+
 void NvlinkStage::start_pairs() {
   const std::map<int, Peers> known = peers();
   std::vector<Endpoint> endpoints;
@@ -163,31 +191,7 @@ std::optional<Round> NvlinkStage::next() {
   if (!pairs_) {
     if (auto round = run_all_reduce([](const Domain& domain) { return domain.attempts == 0; }))
       return round;
-    const std::map<int, Peers> known = peers();
-    std::set<int> doubted;
-    std::set<int> swinging;
-    for (const Domain& domain : domains_) {
-      if (!domain.dropped &&
-          (shortfall(domain, known) || below_expected(domain) || domain.attempts > 1))
-        doubted.insert(domain.hardware_class);
-      if (!domain.rates.empty() && known.at(domain.hardware_class).noise > kNoisy / 2)
-        swinging.insert(domain.hardware_class);
-      // Its best reading is fine, and a third are not, which is far more than its peers have.
-      const Swings own = swings(domain, known);
-      if (!domain.dropped && !shortfall(domain, known) && own.low_readings > 0 &&
-          own.low_readings * 3 >= own.readings && own.other_low_readings * 8 <= own.other_readings)
-        swinging.insert(domain.hardware_class);
-    }
-    // Its peers run again too, so that each is judged by the best of as many readings.
-    if (auto round = run_all_reduce([&](const Domain& domain) {
-          return doubted.contains(domain.hardware_class) && !domain.last_failed;
-        })) {
-      return round;
-    }
-    const auto beside_swings = [&](const Domain& domain) {
-      return swinging.contains(domain.hardware_class) && !domain.last_failed;
-    };
-    if (auto round = run_all_reduce(beside_swings, kSwingingAttempts)) return round;
+    if (auto round = repeat_all_reduce()) return round;
     start_pairs();
   }
   if (std::optional<PairRound> pair_round = pairs_->next()) {
@@ -200,14 +204,20 @@ std::optional<Round> NvlinkStage::next() {
     }
     return round;
   }
-  std::set<std::string> explained;
-  for (const Fault& fault : pair_faults()) {
-    if (fault.mode == FaultMode::kUnreachable) explained.insert(fault.domain);
-  }
+  std::set<std::pair<FaultMode, std::string>> explained;
+  for (const Fault& fault : pair_faults()) explained.emplace(fault.mode, fault.domain);
   auto round = run_all_reduce([&](const Domain& domain) {
-    return (domain.last_failed && domain.failures == 1 && !explained.contains(domain.name)) ||
+    return (domain.last_failed && domain.failures == 1 &&
+            !explained.contains({FaultMode::kUnreachable, domain.name})) ||
            (domain.corruptions == 1 && !domain.last_failed);
   });
+  // With no slow GPU to show for it, three low readings in a row may have been dips.
+  const std::map<int, Peers> known = peers();
+  const auto is_unexplained = [&](const Domain& domain) {
+    return shortfall(domain, known) && !domain.last_failed &&
+           !explained.contains({FaultMode::kSlow, domain.name});
+  };
+  if (!round) round = run_all_reduce(is_unexplained, kUnexplainedAttempts);
   finished_ = !round;
   return round;
 }

@@ -53,6 +53,7 @@ class NvlinkStage : public Stage {
   bool below_expected(const Domain& domain) const;
   std::optional<Round> run_all_reduce(const std::function<bool(const Domain&)>& wanted,
                                       int most_attempts = kDomainAttempts);
+  std::optional<Round> repeat_all_reduce();
   void start_pairs();
   std::vector<Fault> pair_faults() const;
   Fault domain_fault(const Domain& domain, FaultMode mode, const FaultMetrics& metrics) const;

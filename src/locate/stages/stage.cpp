@@ -145,8 +145,7 @@ std::vector<Fault> fabric_faults(const Diagnosis& diagnosis, FaultMode mode,
     if (pairing_group.partly) {
       fault.where = "between many pairs of nodes";
       fault.note = "Other pairs are fine, and no one boundary parts them.";
-      // It may be how the fabric was built.
-      if (pairing_group.metrics.ratio >= kExpectedFailRatio) fault.severity = Severity::kWarn;
+      if (pairing_group.may_be_design) fault.severity = Severity::kWarn;
     } else if (rail) {
       fault.where = "on " + rail_name(pairing_group.pairing_group);
       fault.note = fmt::format("It is so on all {} nodes.", pairing_group.endpoints.size());

@@ -50,7 +50,7 @@ TEST_F(FactsCommand, ReadsThisMachineWithoutLoadingAGpuPluginOfHwloc) {
 TEST_F(FactsCommand, EndsWithAReportThoughNvmlHangs) {
   const Captured run =
       facts({"--sysfs-root", machine.root()}, "hang call=nvmlDeviceGetGpuFabricInfoV gpu=1");
-  EXPECT_EQ(run.exit.code, 0) << run.err;
+  EXPECT_EQ(run.exit.code, 3) << "the fabric's health was not read";
   EXPECT_THAT(run.out, HasSubstr("warn nvml_hang: GPU 0000:11:00.0"));
   EXPECT_EQ(report().nodes.at(0).gpus.at(1).nvlinks->active, 18);
 }

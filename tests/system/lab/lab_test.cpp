@@ -43,8 +43,11 @@ class Lab : public testing::Test {
 };
 
 size_t ranks_in_world(const Report& report) {
-  const Measurement& last = report.measurements.back();
-  return last.step == Step::kWorld ? last.ranks.size() : 0;
+  size_t ranks = 0;
+  for (const Measurement& one : report.measurements) {
+    if (one.step == Step::kWorld) ranks = one.ranks.size();
+  }
+  return ranks;
 }
 
 TEST_F(Lab, AHealthyClusterPassesDespiteDockerBridgesAndGetsTheUsersSettings) {
@@ -113,19 +116,15 @@ TEST_F(Lab, AnOutageOfTheManagementNetworkDrainsNothing) {
   EXPECT_THAT(nodes_to_drain(run.report()), testing::IsEmpty()) << run.output();
 }
 
-TEST_F(Lab, AConfirmedSlowNicOutlivesItsHost) {
-  for (const std::string host : {"node03", "node01"}) {
-    lab("rate " + host + " rail1 50");
-    LiveRun run = launch("--level quick --duration 25");
-    run.wait_until([](const Report& report) { return !failures_of(report).empty(); });
-    lab("signal " + host + " KILL");
-    EXPECT_EQ(run.wait(), 1) << run.output();
-    EXPECT_THAT(
-        failures_of(run.report()),
-        testing::UnorderedElementsAre(testing::StartsWith("slow nic " + host), "lost node " + host))
-        << run.output();
-    lab("rate " + host + " rail1 100");
-  }
+TEST_F(Lab, AConfirmedSlowNicOutlivesItsHostAndARestart) {
+  lab("rate node01 rail1 50");
+  LiveRun run = launch();
+  run.wait_until([](const Report& report) { return !failures_of(report).empty(); });
+  lab("signal node01 KILL");
+  EXPECT_EQ(run.wait(), 1) << run.output();
+  EXPECT_THAT(failures_of(run.report()),
+              testing::UnorderedElementsAre("slow nic node01:1/rail1", "lost node node01"))
+      << run.output();
 }
 
 TEST_F(Lab, ANicThatLosesPacketsIsNamed) {

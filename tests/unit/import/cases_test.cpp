@@ -89,7 +89,7 @@ TEST(Cases, AMangledTableOrAResultsFileIsReadWhole) {
     EXPECT_EQ(verdict_of(report), Verdict::kPass) << Json(report.findings);
     ASSERT_EQ(report.measurements.size(), 6);
     EXPECT_EQ(report.measurements[0].ranks.size(), ranks);
-    if (ranks > 2) EXPECT_EQ(report.measurements[0].collective, "all_reduce");
+    EXPECT_TRUE(ranks == 2 || report.measurements[0].collective == "all_reduce");
   }
 }
 

@@ -465,7 +465,8 @@ TEST(Norms, TcpIsHeldOnlyToAStatedFloor) {
 TEST(Norms, AFabricThatIsSlowOnlyUnderLoadDoesNotFailAFloor) {
   Cluster cluster(gpu_design(8, 2), 1);
   cluster.before_round = [&](int, const locate::Round& round) {
-    cluster.node_rate.assign(8, round.probes.size() > 2 ? 0.4 : 1);
+    // A pair on each rail and a reference pair are no load.
+    cluster.node_rate.assign(8, round.probes.size() > 3 ? 0.4 : 1);
   };
   EXPECT_THAT(briefs(cluster.diagnose(Level::kStandard, 35).findings),
               ElementsAre("warn congestion"));

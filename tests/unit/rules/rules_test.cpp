@@ -88,7 +88,7 @@ TEST_F(NoFalseAlarm, ForAFasterNicOrAnotherKindOfNode) {
   nvml_faults = "nvlink host=node3 count=12";
   take_inventory().traffic();
   for (Gpu& gpu : report.nodes[3].gpus) gpu.model = "An older GPU";
-  report.nodes[3].rdma[1].rate_gbit = 200;
+  for (RdmaDevice& nic : report.nodes[3].rdma) nic.rate_gbit = 200;
   EXPECT_THAT(now(), IsEmpty());
 }
 
