@@ -143,6 +143,9 @@ Diagnosis diagnose_steady(const PairResults& pair_results, const Policy& policy,
   Diagnosis diagnosis{.thresholds = policy.thresholds};
   Thresholds& limits = diagnosis.thresholds;
   if (policy.mode == FaultMode::kSlow) limits = widened(limits, pair_results.noise());
+  // That pair may be of an upper tier, and noise comes on top of the lower one's shortfall.
+  if (policy.mode == FaultMode::kSlow && pair_results.rests_on_a_fast_pair())
+    limits.fail = std::min(limits.fail, limits.tier * std::exp(-3 * pair_results.noise()));
   const auto is_low = [&](const PairResult& reading) {
     const auto sample =
         reading.is_reference ? std::nullopt : sample_of(pair_results, reading, policy);

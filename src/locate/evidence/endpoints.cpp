@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "locate/evidence/group_analysis.hpp"
@@ -136,7 +137,8 @@ std::vector<int> agreeing_partners(const GroupAnalysis& analysis, const Samples&
   if (analysis.hard() || analysis.policy.offline || metrics.ratio >= analysis.thresholds.fail)
     return distinct_peers(witnesses);
   return distinct_peers(samples_where(witnesses, [&](const Sample& sample) {
-    return sample.isolated && std::ranges::min(sample.ratio) < analysis.thresholds.path;
+    return sample.isolated && std::ranges::min(sample.ratio) <
+                                  std::midpoint(analysis.thresholds.fail, analysis.thresholds.tier);
   }));
 }
 

@@ -154,10 +154,23 @@ void PairResults::grade() {
   estimate_noise();
 }
 
+// Slow links have tiers too. Their upper one can pass for healthy, with sound links just above it.
+bool PairResults::spans_more_than_tiers() const {
+  std::vector<double> shares;
+  for (const PairResult& reading : readings_) {
+    if (!is_surveyed(reading)) continue;
+    const double share = std::midpoint((*reading.busbw)[0], (*reading.busbw)[1]) /
+                         by_class_.at(class_of(reading)).busbw;
+    if (share >= band_) shares.push_back(share);
+  }
+  return !shares.empty() && order_statistic(shares, 0.15) < band_ * order_statistic(shares, 0.95);
+}
+
 std::optional<Pair> PairResults::unproven_fast_pair() const {
   std::optional<Pair> fastest;
   // In noise it takes less to be looked into, since a fast pair may have read low.
   double lead = noise_ > kQuietNoise ? std::max(1 / kTierRatio, std::exp(2 * noise_)) : 1 / band_;
+  if (noise_ <= kQuietNoise && spans_more_than_tiers()) lead = 1 + kRailSpread;
   for (const PairResult& reading : readings_) {
     if (!is_surveyed(reading)) continue;
     const auto [out, in] = *reading.busbw;

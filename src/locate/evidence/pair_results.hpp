@@ -106,6 +106,7 @@ class PairResults {
   // A pair so far above the healthy rate that the others may all be slow. Read again as a reference
   // pair, it either raises the healthy rate or is put down to chance.
   std::optional<Pair> unproven_fast_pair() const;
+  bool rests_on_a_fast_pair() const { return !proven_busbw_.empty(); }
 
  private:
   struct RoundRecord {
@@ -127,6 +128,7 @@ class PairResults {
   bool is_surveyed(const PairResult& reading) const {
     return timed(reading) && load(reading.round) == Load::kSurvey;
   }
+  bool spans_more_than_tiers() const;
   bool prove_fast_pair(const PairResult& is_reference);
   void establish();
   void level_by_peers(RoundRecord& round);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <mutex>
 
 #include "base/names.hpp"
@@ -28,7 +29,7 @@ Fault parse_fault(const std::string& entry) {
       "register_fails", "retries_run_out", "nvls_fails",   "slow_connect"};
   static const auto& keys = *new std::set<std::string>{
       "host",  "gpu",    "nic",       "peer", "version", "while", "bytes", "min_bytes",
-      "after", "factor", "direction", "code", "ms",      "type",  "every"};
+      "after", "factor", "direction", "code", "ms",      "type",  "every", "once"};
   const size_t text_at = entry.find(" text=");
   const std::vector<std::string> words = diag::split(entry.substr(0, text_at));
   if (words.empty() || !kinds.contains(words[0])) refuse_setting(entry);
@@ -103,7 +104,9 @@ std::vector<Fault> faults_of(const std::string& kind, const Situation& situation
     if (fault.kind == kind && std::all_of(fault.keys.begin(), fault.keys.end(), is_met)) {
       const int times = times_met_before(entry);
       const int every = static_cast<int>(fault.number("every", 1));
-      if (times >= fault.number("after", 0) && (times + 1) % every == 0) found.push_back(fault);
+      if (times < fault.number("after", 0) || (times + 1) % every != 0) continue;
+      if (!fault.keys.contains("once") || std::filesystem::create_directory(fault.text("once")))
+        found.push_back(fault);
     }
   }
   return found;

@@ -59,7 +59,7 @@ TEST_P(Healthy, AnNvlinkDomainOfTwoNodes) {
 
 TEST_P(Healthy, SocketsLeaveNoWarning) {
   run(2, 1, "run --level quick", {{"STANDIN_NICS", "0"}});
-  EXPECT_THAT(findings(), IsEmpty());
+  EXPECT_THAT(findings(), ElementsAre("info no_active_rdma"));
   EXPECT_THAT(report.ranks[1].nics, ElementsAre("eth0"));
   EXPECT_THAT(report.ranks[1].warnings, IsEmpty());
 }

@@ -21,7 +21,7 @@ TEST(Probes, APathThatOnlyTheWorldCrossesIsFound) {
 TEST(Probes, WrongDataInBfloat16AloneIsFound) {
   const auto [code, report, output] =
       run_on_standins(2, "run --level quick", "corrupt host=n1 gpu=1 type=bfloat16");
-  EXPECT_THAT(failures_of(report), ElementsAre("corruption rank n1")) << output;
+  EXPECT_THAT(failures_of(report), ElementsAre("corruption rank n1:3/mlx5_1")) << output;
 }
 
 // With 1 MiB buffers, a probe of 0.15 s at 100 MB/s has over ten iterations.
@@ -31,8 +31,14 @@ TEST(Probes, WrongDataInAnyIterationIsFound) {
         1, "run --level quick", fmt::format("corrupt gpu=1 bytes=1048576 every={}", nth),
         {{"STANDIN_MEMORY_MIB", "4"}, {"STANDIN_NVLINK_MBPS", "100"}});
     ASSERT_GT(report.measurements.at(0).iterations, 6) << output;
-    EXPECT_EQ(report.measurements[0].wrong > 0, true) << output;
+    EXPECT_GT(report.measurements[0].wrong, 0) << output;
   }
+}
+
+TEST(Probes, OfTwoNodesTheOneThatIsSlowerInsideIsNamed) {
+  const auto [code, report, output] = run_on_standins(
+      2, "run --level quick", "slow host=n1 factor=0.78", {{"STANDIN_MEMORY_MIB", "8"}});
+  EXPECT_THAT(nodes_to_drain(report), ElementsAre("n1")) << output;
 }
 
 TEST(Probes, SharingAGpuJudgesNoSpeed) {

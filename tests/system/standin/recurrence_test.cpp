@@ -16,10 +16,10 @@ TEST(Recurrence, ACrashThatAFreshWorkerRepeatsDrainsItsNode) {
   EXPECT_THAT(nodes_to_drain(report), ElementsAre("n1")) << output;
 }
 
-// A fresh worker starts its count again, and the retest is over before it gets that far.
 TEST(Recurrence, OneCrashFailsAndDrainsNothing) {
-  const auto [code, report, output] =
-      run_on_standins(3, "run --level quick", "crash host=n1 gpu=1 after=60");
+  const test::TempDir folder;
+  const auto [code, report, output] = run_on_standins(
+      3, "run --level quick", "crash host=n1 gpu=1 nic=any once=" + (folder / "met"));
   EXPECT_THAT(failures_of(report), ElementsAre("crash rank n1:3")) << output;
   EXPECT_THAT(nodes_to_drain(report), IsEmpty()) << output;
 }
@@ -36,8 +36,10 @@ TEST(Recurrence, WrongDataDrainsItsReceiverOnlyIfItComesBack) {
   const std::string bench = "bench all_reduce -b 4K -e 4K -n 1 -w 0";
   const auto steady = run_on_standins(2, bench, "corrupt host=n1 gpu=0 bytes=4096");
   EXPECT_THAT(nodes_to_drain(steady.report), ElementsAre("n1")) << steady.output;
+  const test::TempDir folder;
   const auto rare =
-      run_on_standins(2, "bench all_reduce -b 1K -e 1M -f 2", "corrupt host=n1 gpu=0 after=400");
+      run_on_standins(2, "run --level quick",
+                      "corrupt host=n1 gpu=0 type=bfloat16 nic=any once=" + (folder / "met"));
   EXPECT_EQ(rare.exit_code, 1) << rare.output;
   EXPECT_THAT(nodes_to_drain(rare.report), IsEmpty()) << rare.output;
 }
