@@ -58,7 +58,7 @@ std::string coverage_sentence(const Coverage& coverage) {
     const double share = static_cast<double>(coverage.paths->tested) / coverage.paths->total;
     parts.back() += " (" + format_percent(share) + ")";
   }
-  const std::string tested = parts.empty() ? "" : "Tested " + join(parts);
+  std::string tested = parts.empty() ? "" : "Tested " + join(parts);
   if (!coverage.smallest_visible_loss) return tested;
   return (tested.empty() ? "Smallest" : tested + "; smallest") + " visible loss " +
          format_percent(*coverage.smallest_visible_loss);

@@ -131,15 +131,23 @@ void hold_to_tiers(const GroupAnalysis& analysis, int endpoint, FaultMetrics& me
   if (ratio < analysis.thresholds.fail) metrics.ratio = ratio;
 }
 
-// A failing loss must show in isolation with each, or one bad path and one dip would do.
-std::vector<int> agreeing_partners(const GroupAnalysis& analysis, const Samples& witnesses,
+// The partners with which a failing loss shows in isolation, unless it is absent with as many.
+// Otherwise one bad path and one dip would do.
+std::vector<int> agreeing_partners(const GroupAnalysis& analysis, const std::array<Samples, 2>& bad,
                                    const FaultMetrics& metrics) {
-  if (analysis.hard() || analysis.policy.offline || metrics.ratio >= analysis.thresholds.fail)
-    return distinct_peers(witnesses);
-  return distinct_peers(samples_where(witnesses, [&](const Sample& sample) {
-    return sample.isolated && std::ranges::min(sample.ratio) <
-                                  std::midpoint(analysis.thresholds.fail, analysis.thresholds.tier);
-  }));
+  const Thresholds& limits = analysis.thresholds;
+  std::vector<int> most;
+  for (const int way : {kOut, kIn}) {
+    std::vector<int> agreeing = distinct_peers(samples_where(bad[way], [&](const Sample& sample) {
+      return sample.isolated && sample.ratio[way] < std::midpoint(limits.fail, limits.tier);
+    }));
+    const Samples fine = samples_where(bad[way], [&](const Sample& sample) {
+      return sample.ratio[way] > std::max(limits.tier, metrics.ratio / limits.fail);
+    });
+    if (agreeing.size() > std::max(most.size(), distinct_peers(fine).size()))
+      most = std::move(agreeing);
+  }
+  return most;
 }
 
 // Two suspects that are alike may be a small group behind one bad link, and fine with each other.
@@ -260,7 +268,10 @@ void judge_endpoints(GroupAnalysis& analysis, bool settled) {
       fault.metrics.confirmed = false;
     }
     const size_t enough = std::clamp<size_t>(partners.size(), 1, partners_needed);
-    const std::vector<int> agreeing = agreeing_partners(analysis, all, fault.metrics);
+    const bool fails_live = !analysis.hard() && !analysis.policy.offline &&
+                            fault.metrics.ratio < analysis.thresholds.fail;
+    const std::vector<int> agreeing =
+        fails_live ? agreeing_partners(analysis, bad, fault.metrics) : fault.partners;
     const bool singled_out = agreeing.size() >= enough || corroborated(analysis, endpoint, all);
     fault.metrics.confirmed &= settled && singled_out && !untried;
     if (analysis.policy.proves_fit && fault.metrics.confirmed &&

@@ -34,7 +34,7 @@ std::vector<double> without_lone_best(std::vector<double> rates) {
 
 // Retests favour slow pairs, so however many those are, they must have no say.
 double rate_of_the_best(std::vector<double> rates) {
-  const double lowest = kLinkThresholds.tier * std::ranges::max(rates);
+  const double lowest = kLinkThresholds.tier * order_statistic(rates, 0.98);
   std::erase_if(rates, [&](double rate) { return rate < lowest; });
   return upper_median(std::move(rates));
 }
@@ -68,8 +68,8 @@ void PairResults::add_round(Load load, std::vector<PairResult> readings) {
   bool solitary = true;
   for (PairResult& reading : readings) {
     reading.round = rounds();
-    if (load == Load::kIsolated && timed(reading))
-      isolated_busbw_[class_of(reading)].push_back(std::ranges::min(*reading.busbw));
+    if (load != Load::kSurvey && timed(reading))
+      retested_busbw_[class_of(reading)].push_back(std::ranges::min(*reading.busbw));
     if (!reading.is_reference) {
       solitary = solitary && pairing_groups.insert(endpoints_[reading.pair.a].pairing_group).second;
       by_endpoint_[reading.pair.a].push_back(static_cast<int>(readings_.size()));
@@ -127,7 +127,7 @@ bool PairResults::isolated(int round) const {
 double PairResults::unloaded_busbw(int endpoint) const {
   const double loaded = established(endpoint).value_or(HealthyRate{}).busbw;
   const auto alone = unloaded_busbw_.find(endpoints_[endpoint].hardware_class);
-  const double band = needs_solitude_ ? kLinkThresholds.endpoint : kTierRatio;
+  const double band = needs_solitude_ ? kLinkThresholds.endpoint : band_;
   const bool congested =
       alone != unloaded_busbw_.end() && alone->second * band * std::exp(-noise_) > loaded;
   return congested ? alone->second : loaded;
@@ -147,7 +147,7 @@ void PairResults::grade() {
   }
   for (; graded_rounds_ < rounds_.size(); ++graded_rounds_)
     level_by_references(rounds_[graded_rounds_]);
-  for (const auto& [hardware_class, rates] : isolated_busbw_) {
+  for (const auto& [hardware_class, rates] : retested_busbw_) {
     if (rates.size() > 1)
       unloaded_busbw_[hardware_class] = rate_of_the_best(without_lone_best(rates));
   }

@@ -147,7 +147,7 @@ class PairResults {
   std::map<Pair, double> group_factor_;  // by pairing group and class
   std::map<Pair, std::vector<double>> retests_of_fast_pairs_;
   std::map<int, double> proven_busbw_;                 // by class
-  std::map<int, std::vector<double>> isolated_busbw_;  // by class
+  std::map<int, std::vector<double>> retested_busbw_;  // by class
   std::map<int, double> unloaded_busbw_;               // by class
   double noise_ = 0;
   bool needs_solitude_ = false;

@@ -53,7 +53,7 @@ bool needs_proof(const PairResults& pair_results, const Policy& policy) {
   return proving_ratio(policy, noise) > policy.thresholds.path ||
          std::ranges::any_of(pair_results.readings(), [&](const PairResult& reading) {
            const auto healthy = pair_results.established(reading.pair.a);
-           return pair_results.load(reading.round) == Load::kIsolated && healthy &&
+           return pair_results.load(reading.round) != Load::kSurvey && healthy &&
                   pair_results.unloaded_busbw(reading.pair.a) > healthy->busbw;
          });
 }

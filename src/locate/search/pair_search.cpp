@@ -39,6 +39,7 @@ PairSearch::PairSearch(std::vector<Endpoint> endpoints, SearchSettings settings)
     if (pair_results_.endpoints()[endpoint].active)
       pairing_groups_[pair_results_.endpoints()[endpoint].pairing_group].push_back(endpoint);
   }
+  if (settings_.congested) pair_results_.demand_solitude();
   survey_rounds_ = settings_.survey_rounds;
   for (const auto& [pairing_group, members] : pairing_groups_) {
     if (!settings_.all_pairs) break;

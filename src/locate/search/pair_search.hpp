@@ -17,6 +17,7 @@ struct SearchSettings {
   std::vector<Policy> policies;  // in the order of their fault modes
   std::set<Pair> avoided;        // known to be bad, and not worth another timeout
   double least_noise = 0;        // as other probes on the same parts have shown
+  bool congested = false;        // likewise
 
   bool proves_fit() const { return std::ranges::any_of(policies, &Policy::proves_fit); }
 };

@@ -10,7 +10,8 @@ namespace diag::locate {
 namespace {
 
 PairSearch node_pair_search(const Topology& topology, const CyclePlan& plan,
-                            const Exclusions& exclusions, ProbeKind kind, double least_noise) {
+                            const Exclusions& exclusions, ProbeKind kind,
+                            const PairResults& rails) {
   const std::vector<int> classes = link_classes(topology);
   Numbering<std::pair<std::string, std::string>> pairing_group;
   Numbering<std::tuple<std::string, size_t, std::multiset<int>, bool>> hardware_class;
@@ -36,7 +37,8 @@ PairSearch node_pair_search(const Topology& topology, const CyclePlan& plan,
                           .band = tcp ? 0.7 : 0.8,
                           .policies = hard_policies(),
                           .avoided = exclusions.node_pairs,
-                          .least_noise = least_noise};
+                          .least_noise = rails.noise(),
+                          .congested = rails.needs_solitude()};
   if (plan.judge_speed) {
     settings.policies.push_back(
         {FaultMode::kSlow, tcp ? kTcpAllToAllThresholds : kRdmaAllToAllThresholds});
@@ -59,7 +61,7 @@ NodePairStage::NodePairStage(const Topology& topology, const CyclePlan& plan,
       plan_(plan),
       kind_(kind),
       rails_(rails),
-      search_(node_pair_search(topology, plan, exclusions, kind, rails.noise())) {}
+      search_(node_pair_search(topology, plan, exclusions, kind, rails.pair_results())) {}
 
 std::optional<Round> NodePairStage::next() {
   if (finished_) return std::nullopt;

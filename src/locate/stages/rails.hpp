@@ -34,7 +34,7 @@ class RailStage : public Stage {
   void survey_between(int first, int second);
   // What a healthy link like this rank's reaches.
   std::optional<double> healthy_busbw(int rank) const;
-  double noise() const { return search_.pair_results().noise(); }
+  const PairResults& pair_results() const { return search_.pair_results(); }
   // The ranks of each pair that dipped or failed in the survey and then was fine, unless load
   // explains it.
   std::vector<Pair> dips() const;
@@ -52,6 +52,7 @@ class RailStage : public Stage {
   std::map<int, ClassRate> class_rates() const;
   bool falls_short(const ClassRate& class_rate, double busbw) const;
   void ask_for_pins();
+  bool is_like_its_other_rails(const Fault& fault) const;
   std::vector<Fault> endpoint_faults(FaultMode mode) const;
   void note_class_rates(StageNotes& notes) const;
   void note_links_without_peers(StageNotes& notes) const;

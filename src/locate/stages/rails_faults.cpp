@@ -43,6 +43,21 @@ std::vector<std::vector<std::string>> alike_nics(
 
 }  // namespace
 
+bool RailStage::is_like_its_other_rails(const Fault& fault) const {
+  const PairResults& pair_results = search_.pair_results();
+  const int own = *fault.suspects.front().rank;
+  std::vector<double> rates;
+  for (const int rank : topology_.node_of(own).ranks) {
+    for (const int index : pair_results.readings_of(endpoints_[rank])) {
+      const PairResult& reading = pair_results.readings()[index];
+      if (rank != own && pair_results.timed(reading))
+        rates.push_back(std::ranges::max(*reading.busbw));
+    }
+  }
+  return !fault.swings && !rates.empty() &&
+         fault.metrics.reached >= kLinkThresholds.clear * upper_median(rates);
+}
+
 std::vector<Fault> RailStage::endpoint_faults(FaultMode mode) const {
   const Diagnosis& diagnosis = search_.diagnosis(mode);
   const PairResults& pair_results = search_.pair_results();
@@ -82,7 +97,10 @@ std::vector<Fault> RailStage::endpoint_faults(FaultMode mode) const {
         std::all_of(alike.begin(), alike.end(), [&own = by_nics](const auto& nics) {
           return own[nics].front().severity == Severity::kWarn;
         });
-    if (alike.size() > 1 && (all_small || by_nics.size() * 4 >= tested.size() * 3)) {
+    const bool lone_but_alike = alike.size() == 1 && all_small && mode == FaultMode::kSlow &&
+                                is_like_its_other_rails(by_nics[alike[0]].front());
+    if (lone_but_alike ||
+        (alike.size() > 1 && (all_small || by_nics.size() * 4 >= tested.size() * 3))) {
       std::vector<Fault> all;
       for (const std::vector<std::string>& nics : alike) {
         all.insert(all.end(), by_nics[nics].begin(), by_nics[nics].end());
@@ -91,7 +109,9 @@ std::vector<Fault> RailStage::endpoint_faults(FaultMode mode) const {
       Fault& whole = faults.emplace_back(merged(all));
       whole.scope = Scope::kNode;
       whole.suspects = {{topology_.nodes()[node].name}};
-      whole.note = fmt::format("It is so on {} of its {} rails.", alike.size(), tested.size());
+      whole.note = lone_but_alike ? "Its other rails read much the same."
+                                  : fmt::format("It is so on {} of its {} rails.", alike.size(),
+                                                tested.size());
     }
     for (auto& [nics, own] : by_nics) {
       if (fine_for_some.contains(nics) && topology_.traits().on_gpus) {

@@ -32,7 +32,7 @@ constexpr auto kLinksFindings = std::to_array<FindingType>({
     {"slow_cluster latency_cluster unreachable_cluster", Kind::kSlow, Severity::kFail,
      Remedy::kFixFabric,
      "Every rail is bad, or a whole NVLink domain, or many pairs that no boundary parts. The last "
-     "only warns at 70% of the healthy rate or more.",
+     "only warns at 75% of the healthy rate or more.",
      "Check the fabric's switches and routes, and the network settings of the job."},
     {"lossy_nic lossy_gpu lossy_node", Kind::kSlow, Severity::kFail, Remedy::kDrain,
      "Over TCP, a NIC or all of a node's have 1% of their packets sent again, with several sound "
