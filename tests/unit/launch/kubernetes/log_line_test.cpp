@@ -78,7 +78,7 @@ TEST(LogLine, GivesUpDetailButNoGapVerdictOrSuspect) {
 TEST(LogLine, SummariesOfEachNodeStillShowARegressionAndEveryCopyWarns) {
   const auto logged = [](double busbw) {
     Report report = probed_cluster(busbw);
-    const Report read = parse_report(fit_to_log_line(report, "-", 12000), "log");
+    Report read = parse_report(fit_to_log_line(report, "-", 12000), "log");
     EXPECT_THAT(read.findings.at(0).summary, testing::HasSubstr("most probes"));
     EXPECT_EQ(verdict_of(read), Verdict::kWarn);
     EXPECT_EQ(verdict_of(report), Verdict::kWarn);
