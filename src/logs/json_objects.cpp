@@ -4,12 +4,18 @@
 #include <sstream>
 
 #include "base/text.hpp"
+#include "logs/line.hpp"
 #include "report/json_text.hpp"
 
 namespace diag::logs {
 
 bool starts_with_object(std::string_view text) {
   text = trim(text);
+  // A copy from a ticket may have a fence or a comment before it.
+  while (text.starts_with("```") || text.starts_with("//") || text.starts_with('#')) {
+    take_line(text);
+    text = trim(text);
+  }
   return (text.starts_with('[') ? trim(text.substr(1)) : text).starts_with('{');
 }
 
@@ -52,7 +58,8 @@ const Json& member_of(const Json& object, const char* key) {
 
 std::string text_of(const Json& value) {
   if (value.is_string()) return std::string(trim(value.get_ref<const std::string&>()));
-  return value.is_number() || value.is_boolean() ? dump(value) : "";
+  return value.is_number() || value.is_boolean() ? std::string(without_zero_fraction(dump(value)))
+                                                 : "";
 }
 
 }  // namespace diag::logs

@@ -85,6 +85,11 @@ std::string letters_of(std::string_view text) {
   return letters;
 }
 
+std::string_view without_zero_fraction(std::string_view number) {
+  const size_t point = number.find_last_not_of('0');
+  return point != number.npos && number[point] == '.' ? number.substr(0, point) : number;
+}
+
 std::string short_name(std::string_view host) {
   return std::string(host.substr(0, host.find('.')));
 }

@@ -23,6 +23,8 @@ std::string join_words(std::string_view text);
 std::string_view text_after(std::string_view text, std::string_view key);
 // In lower case, and without all else.
 std::string letters_of(std::string_view text);
+// Tools that rewrite a table make "1024.0" of a whole number.
+std::string_view without_zero_fraction(std::string_view number);
 // Without its domain, as NCCL prints a host.
 std::string short_name(std::string_view host);
 // The version that the text starts with: "2.28.9+cuda12.8", or NCCL's code for it, 22809.

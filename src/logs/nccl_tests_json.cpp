@@ -33,6 +33,7 @@ void read_devices(const Json& config, LoggedTest& test) {
     return std::clamp(number_at<int>(config, key).value_or(1), 1, kMostGpusOfAProcess);
   };
   const int gpus = std::min(count("nthreads") * count("ngpus"), kMostGpusOfAProcess);
+  int first_rank = 0;
   for (const Json& device : member_of(config, "devices")) {
     ListedRank listed{.group = number_at<int>(device, "group").value_or(0),
                       .host = text_at(device, "hostname"),
@@ -40,12 +41,14 @@ void read_devices(const Json& config, LoggedTest& test) {
                       .bus = text_at(device, "device_hex"),
                       .model = join_words(text_at(device, "device_info"))};
     for (int gpu = 0; gpu < gpus && !listed.host.empty(); ++gpu) {
-      listed.rank = static_cast<int>(test.ranks.size());
+      listed.rank = first_rank + gpu;
       test.ranks.push_back(listed);
       listed.device = listed.device.value_or(0) + 1;
       listed.bus.clear();
     }
+    first_rank += gpus;
   }
+  if (first_rank > std::ssize(test.ranks)) test.stated_ranks = first_rank;
 }
 
 void read_config(const Json& config, LoggedTest& test) {

@@ -12,8 +12,10 @@ namespace {
 // By letters_of(name), since versions differ in case and in "#wrong".
 using Record = std::map<std::string, std::string>;
 
+// Empty if it is no name.
 std::string collective_named(std::string_view name) {
   std::string letters = letters_of(name);
+  if (letters.size() + std::ranges::count(name, '_') != name.size()) return "";
   for (const Collective collective : all_values<Collective>()) {
     if (letters_of(name_of(collective)) == letters) return name_of(collective);
   }
@@ -130,7 +132,7 @@ ParsedLog parse_rccl_csv(std::string_view text) {
     Record record;
     for (size_t i = 0; i < cells.size() && cells.size() <= names.size(); ++i) {
       if (separator == ';') std::ranges::replace(cells[i], ',', '.');  // decimal commas
-      record[names[i]] = cells[i];
+      record[names[i]] = without_zero_fraction(cells[i]);
     }
     add_record(std::move(record), number, log);
   }

@@ -57,6 +57,7 @@ const std::vector<Wording> kWordings = {
     {"wrong elements: {}; the first is {}, against {} expected",
      {"/wrong", "/first/actual", "/first/expected"}},
     {"wrong elements: {}", {"/wrong"}},
+    {"counted during the test: {}", {"/errors_during_test"}},
     {"{}", {"/error"}},
     {"passes with {}", {"/retry/cure"}},
     {"still fails with {}", {"/retry/no_cure"}},

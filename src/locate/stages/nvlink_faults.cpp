@@ -197,6 +197,12 @@ void NvlinkStage::add_notes(StageNotes& notes) const {
     if (domain.failures > 0) failed_once.push_back(domain.name);
     if (below_expected(domain)) short_of_expected[domain.hardware_class].push_back(&domain);
   }
+  if (plan_.judge_speed && !std::ranges::all_of(domains_, [](const Domain& domain) {
+        return domain.expected_busbw.has_value();
+      })) {
+    notes.gaps.push_back({"a loss that all GPUs share in all_reduce",
+                          "with no NVSwitch there is no figure to hold them to, but each other"});
+  }
   if (finished_) note_unproven(topology_, "all_reduce", unproven, std::nullopt, notes);
   for (const auto& [hardware_class, domains] : short_of_expected) {
     std::vector<std::string> names;

@@ -128,6 +128,12 @@ void RailStage::add_notes(StageNotes& notes) const {
   note_class_rates(notes);
   note_links_without_peers(notes);
   note_noise(notes);
+  if (search_.pair_results().readings().empty()) return;
+  const bool rates_known = std::ranges::all_of(
+      class_rates(), [](const auto& one) { return one.second.expected_busbw.has_value(); });
+  notes.gaps.push_back({fmt::format("a loss that all nodes share in {}latency or alltoall",
+                                    rates_known ? "" : "link speed, "),
+                        "there is no figure to hold them to, but each other"});
 }
 
 }  // namespace diag::locate

@@ -1,4 +1,7 @@
 // Logs as people really save them. Their hosts and figures are invented.
+#include <regex>
+
+#include "base/file.hpp"
 #include "logs.hpp"
 #include "report/io.hpp"
 #include "report/verdict.hpp"
@@ -11,8 +14,10 @@ using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::Not;
 
+const std::string kCases = SOURCE_DIR "/tests/unit/import/cases/";
+
 Report imported_case(const std::string& name) {
-  Report report = import::import_logs({SOURCE_DIR "/tests/unit/import/cases/" + name});
+  Report report = import::import_logs({kCases + name});
   expect_valid(report);
   return report;
 }
@@ -109,6 +114,22 @@ TEST(Cases, NeitherAnotherModelNorAMissingFooterIsAFault) {
   EXPECT_EQ(exit_code_of(mixed), kExitPass);
   EXPECT_THAT(dump(Json(mixed.coverage.not_tested)), HasSubstr("oak-01"));
   EXPECT_THAT(answers_of(imported_case("05b-pairs-no-footer")), IsEmpty());
+}
+
+TEST(Cases, AResultsFileThatWasPastedOrRewrittenReadsTheSame) {
+  for (const std::string name :
+       {"12a-nccl-tests.json", "12b-rccl-tests.json", "12c-rccl-tests.csv"}) {
+    const std::string clean = read_text(kCases + name, 1 << 20);
+    for (const std::string& text :
+         {"```\n" + clean + "\n```\n", "// from Monday\n" + clean,
+          std::regex_replace(clean, std::regex("268435456"), "268435456.0"),
+          std::regex_replace(clean, std::regex("\"elm-01\""), "null")}) {
+      const Report report = imported(text);
+      EXPECT_EQ(verdict_of(report), Verdict::kPass) << text;
+      EXPECT_EQ(report.measurements.at(0).bytes, 268435456);
+      EXPECT_EQ(report.measurements[0].ranks.size(), imported(clean).measurements[0].ranks.size());
+    }
+  }
 }
 
 TEST(Cases, TheEnvironmentOfAResultsFileStaysOutOfTheReport) {

@@ -144,6 +144,18 @@ TEST(Noise, AQuietRunStatesTheSmallestLossThatItCouldSee) {
   EXPECT_NEAR(report.coverage.smallest_visible_loss.value(), 0.06, 0.02);
 }
 
+TEST(Coverage, SaysWhatHasNoFigureToBeHeldTo) {
+  Cluster cluster({.nodes = 4, .ranks_per_node = 2}, 1);
+  for (Node& node : cluster.nodes) {
+    for (Gpu& gpu : node.gpus) gpu.nvlinks.reset();
+  }
+  const Report report = cluster.run_all();
+  EXPECT_EQ(verdict_of(report), Verdict::kPass);
+  EXPECT_THAT(dump(Json(report.coverage.not_tested)),
+              testing::AllOf(testing::HasSubstr("share in latency or alltoall"),
+                             testing::HasSubstr("share in all_reduce")));
+}
+
 TEST(World, ASlowPathOnTheRingIsFoundInLogarithmicallyManyRounds) {
   for (const int nodes : {6, 16, 37, 256}) {
     for_seeds(
