@@ -78,8 +78,8 @@ std::vector<std::string> cells_of(std::string_view line, char separator) {
 
 bool is_csv_header(std::string_view line) {
   const std::string letters = letters_of(line);
-  // A table's two header lines say "in-place" and "busbw", but neither says both.
-  return contains(letters, "collective") && contains(letters, "inplace") &&
+  // A table's two header lines say "in-place" and "busbw", but neither says both. A report does.
+  return !contains(line, "{") && contains(letters, "collective") && contains(letters, "inplace") &&
          contains(letters, "busbw") && std::ranges::count(line, separator_of(line)) > 4;
 }
 

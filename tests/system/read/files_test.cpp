@@ -20,8 +20,9 @@ Captured run_in(const TempDir& folder, const std::string& script) {
 TEST(DefaultReport, ARunsReportSurvivesOtherCommands) {
   const TempDir folder;
   write_report(start_report("run"), folder / kDefaultReportPath);
-  const Captured ran =
-      run_in(folder, R"("$0" import "$1"; "$0" import "$1"; mkdir sys; "$0" facts --sysfs-root .)");
+  const Captured ran = run_in(
+      folder,
+      R"("$0" import "$1"; "$0" import "$1"; mkdir -p sys/class; "$0" facts --sysfs-root .)");
   EXPECT_THAT(ran.err, HasSubstr("kept as nccl-diag-report.run.json"));
   EXPECT_EQ(read_report(folder / "nccl-diag-report.run.json").run.command, "run");
   EXPECT_EQ(read_report(folder / "nccl-diag-report.import.json").run.command, "import");
