@@ -37,9 +37,10 @@ TEST(Recurrence, WrongDataDrainsItsReceiverOnlyIfItComesBack) {
   const auto steady = run_on_standins(2, bench, "corrupt host=n1 gpu=0 bytes=4096");
   EXPECT_THAT(nodes_to_drain(steady.report), ElementsAre("n1")) << steady.output;
   const test::TempDir folder;
-  const auto rare =
-      run_on_standins(2, "run --level quick",
-                      "corrupt host=n1 gpu=0 type=bfloat16 nic=any once=" + (folder / "met"));
+  // The first operation of a size is a warm-up.
+  const auto rare = run_on_standins(
+      2, "run --level quick",
+      "corrupt host=n1 gpu=0 type=bfloat16 nic=any bytes=1048576 after=1 once=" + (folder / "met"));
   EXPECT_EQ(rare.exit_code, 1) << rare.output;
   EXPECT_THAT(nodes_to_drain(rare.report), IsEmpty()) << rare.output;
 }
