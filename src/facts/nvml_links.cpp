@@ -130,8 +130,8 @@ void read_gpu_nvlinks(const NvmlGpu& device, Gpu& gpu) {
   Nvlinks links;
   for (unsigned link = 0; link < count; ++link) {
     // An idle link sleeps, and is sound.
-    constexpr uint64_t kActive = NVML_NVLINK_STATE_ACTIVE, kAsleep = NVML_NVLINK_STATE_SLEEP;
-    const bool usable = states[link] == kActive || states[link] == kAsleep;
+    const uint64_t stated = states[link].value_or(NVML_NVLINK_STATE_INACTIVE);
+    const bool usable = stated == NVML_NVLINK_STATE_ACTIVE || stated == NVML_NVLINK_STATE_SLEEP;
     nvmlEnableState_t state = usable ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
     const auto result = states[link]
                             ? NVML_SUCCESS
