@@ -25,7 +25,7 @@ struct Partition {
 
 Partition partition_of(const GroupAnalysis& analysis) {
   const auto is_fine = [&](const PathCase& path) {
-    return path.samples.back().worst() >= analysis.thresholds.tier;
+    return path.bad.empty() || path.samples.back().worst() >= analysis.thresholds.tier;
   };
   std::map<int, int> parent;
   for (const int endpoint : analysis.trusted) parent[endpoint] = endpoint;
