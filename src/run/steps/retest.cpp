@@ -86,7 +86,10 @@ Retest retest_of_workers(RunContext& context, const std::string& node,
                                const Comm& comm) {
     return comm.failure && std::ranges::any_of(comm.failure->attribution.culprits, [&](size_t i) {
              const worker::Reply& reply = comm.replies[i];
-             return std::ranges::count(suspects, comm.ranks[i]) > 0 &&
+             // A program that does not start, as when it was replaced, has retested nothing.
+             const bool never_ran = reply.outcome == worker::Outcome::kDied &&
+                                    reply.progress.phase == worker::Phase::kStart;
+             return std::ranges::count(suspects, comm.ranks[i]) > 0 && !never_ran &&
                     reply.outcome != worker::Outcome::kLost &&
                     reply.error_kind != backend::ErrorKind::kSetup;
            });
