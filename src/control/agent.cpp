@@ -52,7 +52,7 @@ class Agent {
     };
     say(false);
     const double lost_s = now_s();
-    while (worker_ && !worker_->ending_for_s() && !worker_->accounted_for_since(lost_s + 0.2) &&
+    while (worker_ && !worker_->ending_for_s() && !worker_->accounted_for_since(lost_s + 0.8) &&
            now_s() < lost_s + timeout_s_ + 1 && interrupted() == 0) {
       check_worker();
       sleep_s(0.05);

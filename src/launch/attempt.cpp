@@ -63,6 +63,8 @@ class Supervisor {
       const bool heard_all = mpirun_.exit() ||
                              now_s() > orphaned_s_ + timeout_s_ + kOrphanGrace_s ||
                              (silent_s > 1.5 && attempt_.orphans.all_spoke(*attempt_.report));
+      // mpirun may end a rank between its first word and its last. Otherwise that one was lost.
+      if (heard_all && !mpirun_.exit()) attempt_.orphans.forget_unfinished();
       return heard_all && end(End::kCoordinatorLost, "rank 0 was lost");
     }
     if (const auto& exit = mpirun_.exit()) {

@@ -55,6 +55,10 @@ bool Orphans::all_spoke(const Report& report) const {
   });
 }
 
+void Orphans::forget_unfinished() {
+  std::erase_if(words_, [](const auto& one) { return !one.second.final && !one.second.worker; });
+}
+
 void Orphans::complete(Report& report) const {
   const topology::Topology topology(report);
   const std::string& first = report.ranks.at(0).node;

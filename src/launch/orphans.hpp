@@ -14,6 +14,7 @@ class Orphans {
   bool hear(const std::string& line);
   // Whether every rank that `report` leaves hope of has had its last word.
   bool all_spoke(const Report& report) const;
+  void forget_unfinished();
   // Adds the loss of rank 0, and whatever came with it, to rank 0's last report.
   void complete(Report& report) const;
 

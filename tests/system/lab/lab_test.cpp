@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "base/clock.hpp"
 #include "base/text.hpp"
 #include "report/verdict.hpp"
 #include "support/live_run.hpp"
@@ -132,6 +133,17 @@ TEST_F(Lab, ANicThatLosesPacketsIsNamed) {
   LiveRun run = launch("--level quick");
   EXPECT_EQ(run.wait(), 1) << run.output();
   EXPECT_THAT(nodes_to_drain(run.report()), ElementsAre("node03")) << run.output();
+}
+
+TEST_F(Lab, ARankThatDiesJustAfterRankZeroIsNamedToo) {
+  LiveRun run = launch("--level quick");
+  const Report report = run.wait_for_roll_call();
+  kill(report.ranks.at(0).pid.value(), SIGKILL);
+  sleep_s(0.2);
+  kill(report.ranks.at(4).pid.value(), SIGKILL);
+  EXPECT_EQ(run.wait(), 1) << run.output();
+  EXPECT_THAT(failures_of(run.report()), ElementsAre("lost rank node01:0", "lost rank node03:4"))
+      << run.output();
 }
 
 TEST_F(Lab, MpirunsDeathBlamesNobody) {
