@@ -174,8 +174,11 @@ void judge_whole_group(GroupAnalysis& analysis) {
   // Any good pair would overturn this. A failure costs the same for one pair as for all.
   bool retest = !fault.metrics.confirmed || !enough_met;
   for (const auto& [pair, own] : pairs) {
-    // It may have been low only because its whole round was.
-    if (!retest || own.back().isolated || own.back().worst() < analysis.thresholds.tier) continue;
+    // It may have been low only because its whole round was, perhaps in one direction.
+    const Sample& last = own.back();
+    const bool far_above = last.worst() * analysis.thresholds.fail > fault.metrics.ratio;
+    if (last.isolated || !(far_above || (retest && last.worst() >= analysis.thresholds.tier)))
+      continue;
     analysis.diagnosis.requests.push_back({pair.a, {pair.b}, RetestRequest::Need::kIsolated});
     retest = false;
   }

@@ -58,6 +58,25 @@ TEST(Widespread, EveryOtherNodeSlowNamesExactlyThose) {
   }
 }
 
+TEST(Widespread, TheFewSoundPairsAreRetestedIfTheirRoundDipped) {
+  sim::Design design = lab_design(16);
+  design.noise.round_dip = 0.16;
+  for_seeds(design, [](Cluster& cluster) {
+    std::vector<std::string> slow;
+    for (int node = 1; node < 16; node += 2) {
+      cluster.node_rate[node] = 0.6;
+      slow.push_back(cluster.nodes[node].name);
+    }
+    cluster.before_round = [&](int round, const locate::Round&) {
+      cluster.design.noise.round_dip_chance = round == 3 ? 1 : 0;
+    };
+    const Report report = cluster.run_all();
+    EXPECT_EQ(nodes_to_drain(report), slow);
+    EXPECT_THAT(briefs(report.findings),
+                testing::Not(testing::Contains(testing::HasSubstr("slow_nic"))));
+  });
+}
+
 TEST(Widespread, OneFastPairDrainsNoOne) {
   Cluster cluster(lab_design(8, 1), 1);
   cluster.design.noise.same_leaf_gain = 2;
