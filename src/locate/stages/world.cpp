@@ -8,6 +8,8 @@
 namespace diag::locate {
 namespace {
 
+constexpr int kRetreats = 2;
+
 // Which half each quarter of the ring joins. Any two quarters share one of these halves, and
 // neighbours one of the first four.
 constexpr std::array<std::array<int, 4>, 3> kHalvings = {
@@ -108,6 +110,16 @@ std::optional<Round> WorldStage::halve() {
   return std::nullopt;
 }
 
+std::optional<Round> WorldStage::narrow() {
+  if (auto round = slow_.size() > 2 ? halve() : std::nullopt) return round;
+  // The last half may have been slow by chance.
+  if (wider_.empty() || ++retreats_ > kRetreats) return std::nullopt;
+  slow_ = std::exchange(wider_, {});
+  split_ = 0;
+  handed_to_rails_ = handed_to_pairs_ = false;
+  return halve();
+}
+
 std::optional<Round> WorldStage::next() {
   halves_.clear();
   if (finished_) return std::nullopt;
@@ -117,8 +129,7 @@ std::optional<Round> WorldStage::next() {
     if (handed_to_rails_ && !std::exchange(handed_to_pairs_, true))
       pairs_.survey_between(slow_[0], slow_[1]);
     round = pairs_.next();
-    if (!round && slow_.size() > 2 && pairs_.faults().empty() && falls_short_of(reference_busbw()))
-      round = halve();
+    if (!round && pairs_.faults().empty() && falls_short_of(reference_busbw())) round = narrow();
   }
   finished_ = !round;
   return round;
@@ -142,12 +153,14 @@ void WorldStage::record(const Round& round, const std::vector<ProbeResult>& resu
   if (!halves_.empty()) split_ = found ? 0 : split_ + 1;
   if (!found || handed_to_rails_ || !falls_short_of(reference_busbw())) return;
   const std::vector<int> nodes = ring_of(topology_, round.probes[*found].ranks);
+  wider_ = slow_;
   if (nodes.size() == 2) return hand_to_rails(nodes[0], nodes[1]);
   slow_ = nodes;
 }
 
 void WorldStage::drop(int node) {
   pairs_.drop(node);
+  std::erase(wider_, node);
   if (!handed_to_rails_) std::erase(slow_, node);
 }
 

@@ -23,6 +23,7 @@ class WorldStage : public Stage {
   bool falls_short_of(double busbw) const;
   bool is_explained_by_rails() const;
   std::optional<Round> halve();
+  std::optional<Round> narrow();
 
   const Topology& topology_;
   RailStage& rails_;
@@ -30,8 +31,10 @@ class WorldStage : public Stage {
   double busbw_;
   double predicted_busbw_;
   std::vector<std::string> settings_;
-  std::vector<int> nodes_;                // in the ring's order
-  std::vector<int> slow_;                 // the fewest of them that were slow together
+  std::vector<int> nodes_;  // in the ring's order
+  std::vector<int> slow_;   // the fewest of them that were slow together
+  std::vector<int> wider_;  // what `slow_` was before its last halving
+  int retreats_ = 0;
   size_t split_ = 0;                      // how many ways to halve those have been tried
   std::vector<std::vector<int>> halves_;  // of the round that is out, if it is not one of pairs
   NodePairStage pairs_;

@@ -196,6 +196,18 @@ TEST(World, ASlowPathOnTheRingIsFoundInLogarithmicallyManyRounds) {
   }
 }
 
+TEST(World, AHalfThatWasSlowByChanceDoesNotEndTheSearch) {
+  Cluster cluster(lab_design(), 1);
+  cluster.crossing = {13, 14};
+  cluster.ring_across_rails = 0.1;
+  int ring_rounds = 0;
+  cluster.before_round = [&](int, const locate::Round& round) {
+    const bool is_ring = round.probes.front().kind == locate::ProbeKind::kRing;
+    cluster.node_rate[12] = is_ring && ++ring_rounds == 4 ? 0.2 : 1;
+  };
+  EXPECT_THAT(briefs(cluster.run_all().findings), ElementsAre("fail slow_path node0013 node0014"));
+}
+
 TEST(World, APathThatNoLinkProbeShowsIsConfirmedByTheCollective) {
   Cluster cluster(lab_design(), 1);
   cluster.crossing = {5, 6};
